@@ -1,0 +1,56 @@
+"""Health effects of exposure mixtures.
+
+Describe the data once with `Study`, fit it with any method, and read the fit's tables and plots.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Public names load on first use, so that `import coexpose` does not wait for pandas and Numba.
+_MODULES = {
+    "errors": ["CoexposeWarning", "ConvergenceWarning", "InputError"],
+    "data.reading": ["read"],
+    "data.series": ["Series"],
+    "data.study": ["Study"],
+    "data.terms": [
+        "Binary",
+        "Category",
+        "Flag",
+        "Numeric",
+        "Smooth",
+        "Spline",
+        "Survey",
+        "Survival",
+    ],
+    "loading": ["load"],
+    "methods.bkmr": ["BkmrPrior", "bkmr"],
+    "methods.copula": ["copula"],
+    "methods.gam": ["gam"],
+    "methods.linear": ["linear"],
+    "methods.npb": ["NpbPrior", "npb"],
+    "methods.plsi": ["plsi"],
+    "methods.profiles": ["excess_hazard", "profiles"],
+    "methods.qgcomp": ["qgcomp"],
+    "methods.wqs": ["wqs"],
+    "reporting": ["report"],
+    "results.fit": ["Fit"],
+    "synthetic": ["demo_cohort"],
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'coexpose' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"coexpose.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+if TYPE_CHECKING:
+    pass

@@ -1,0 +1,200 @@
+"""The checked arrays of a study: what every cohort method reads, and every saved fit holds."""
+
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from coexpose.arrays import Array
+from coexpose.errors import InputError
+from coexpose.numerics.splines import natural_basis
+from coexpose.storage.records import record
+
+Transform = Literal["none", "log", "sqrt"]
+Family = Literal["gaussian", "binomial", "poisson", "negbin", "multinomial", "survival"]
+
+_FORWARD = {"none": np.positive, "log": np.log, "sqrt": np.sqrt}
+_BACKWARD = {"none": np.positive, "log": np.exp, "sqrt": np.square}
+
+
+@record("Variable")
+class Variable:
+    """One column of the analysed rows."""
+
+    name: str
+    values: Array  # (n,) floats in original units; for a category, positions in `levels`
+    transform: Transform = "none"
+    levels: tuple[str, ...] = ()  # of a category, the reference first
+    knots: tuple[float, ...] = ()  # of a natural spline, on the analysed scale
+
+    def to_analysed(self, original: Array) -> Array:
+        return _FORWARD[self.transform](original)
+
+    def to_original(self, analysed: Array) -> Array:
+        return _BACKWARD[self.transform](analysed)
+
+    @cached_property
+    def analysed(self) -> Array:
+        """(n,) values after the log or square root."""
+        return self.to_analysed(self.values)
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        """The names of its columns in a design matrix."""
+        if self.levels:
+            return tuple(f"{self.name}[{level}]" for level in self.levels[1:])
+        if self.knots:
+            return tuple(f"{self.name}[spline {k}]" for k in range(1, len(self.knots)))
+        return (self.name,)
+
+    def design(self, values: Array) -> Array:
+        """(rows, terms) columns of a design matrix, for values coded as `self.values` are."""
+        if self.levels:
+            return (values[:, None] == np.arange(1, len(self.levels))).astype(float)
+        if self.knots:
+            return natural_basis(self.to_analysed(values), np.array(self.knots))
+        return self.to_analysed(values)[:, None]
+
+
+@record("FlowStep")
+class FlowStep:
+    """One line of the participant flow."""
+
+    reason: str
+    dropped: int
+    remaining: int
+
+
+@record("Cohort")
+class Cohort:
+    """n rows, p exposures and q covariate terms."""
+
+    family: Family
+    outcome: Variable  # 0/1 for a binary outcome or an event, with levels (other, event)
+    exposures: tuple[Variable, ...]
+    covariates: tuple[Variable, ...]
+    groups: dict[str, tuple[str, ...]]  # group name to exposure names; empty without groups
+    rows: Array  # (n,) each row's label in the user's table
+    flow: tuple[FlowStep, ...]  # the first step is the table as read
+    notes: tuple[str, ...] = ()  # what was inferred or looks wrong; shown in every summary
+    time: Variable | None = None  # of exit, for survival
+    entry: Variable | None = None
+    offset: Variable | None = None
+    subject: Variable | None = None  # values are codes 0, 1, ...
+    visit: Variable | None = None
+    frequency: Variable | None = None
+    weights: Variable | None = None  # sampling weights, all positive
+
+    @property
+    def n(self) -> int:
+        return len(self.rows)
+
+    @property
+    def y(self) -> Array:
+        """(n,) outcome on the analysed scale."""
+        return self.outcome.analysed
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Of the exposures."""
+        return tuple(exposure.name for exposure in self.exposures)
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        """Of the columns of `x`."""
+        return tuple(term for covariate in self.covariates for term in covariate.terms)
+
+    @cached_property
+    def x(self) -> Array:
+        """(n, q) covariate terms in their own units, without an intercept."""
+        blocks = [covariate.design(covariate.values) for covariate in self.covariates]
+        return np.hstack([np.empty((self.n, 0)), *blocks])
+
+    @cached_property
+    def z(self) -> Array:
+        """(n, p) exposures, transformed and standardised. A category keeps its codes."""
+        return self.standardise(np.column_stack([exposure.values for exposure in self.exposures]))
+
+    @cached_property
+    def centre_and_scale(self) -> tuple[Array, Array]:
+        """(p,) mean and SD of each transformed exposure, a row counting `frequency` times."""
+        centre, scale = np.zeros(len(self.exposures)), np.ones(len(self.exposures))
+        for j, exposure in enumerate(self.exposures):
+            if not exposure.levels:
+                values, counts = self._counted(exposure.analysed)
+                centre[j] = counts @ values / counts.sum()
+                scale[j] = np.sqrt(counts @ (values - centre[j]) ** 2 / (counts.sum() - 1))
+        return centre, scale
+
+    def standardise(self, original: Array) -> Array:
+        """(rows, p) exposures from original units to the scale of `z`."""
+        centre, scale = self.centre_and_scale
+        columns = [e.to_analysed(original[:, j]) for j, e in enumerate(self.exposures)]
+        return (np.column_stack(columns) - centre) / scale
+
+    def original(self, j: int, z: Array) -> Array:
+        """Values of exposure j from the scale of `z` to original units."""
+        centre, scale = self.centre_and_scale
+        return self.exposures[j].to_original(centre[j] + scale[j] * z)
+
+    def quantiles(self, probabilities: Array) -> Array:
+        """(probabilities, p) quantiles of `z`. A category stands at its commonest level."""
+        result = np.empty((len(probabilities), len(self.exposures)))
+        for j, exposure in enumerate(self.exposures):
+            values, counts = self._counted(self.z[:, j])
+            if self.weights is not None:
+                counts = counts * self.weights.values[~np.isnan(self.z[:, j])]
+            if exposure.levels:
+                result[:, j] = np.bincount(values.astype(int), counts).argmax()
+            elif self.weights is not None:
+                result[:, j] = np.quantile(
+                    values, probabilities, weights=counts, method="inverted_cdf"
+                )
+            else:
+                result[:, j] = counted_quantiles(values, counts, probabilities)
+        return result
+
+    def _counted(self, column: Array) -> tuple[Array, Array]:
+        """A column's observed values, and how many people each stands for."""
+        seen = ~np.isnan(column)
+        counts = np.ones(self.n) if self.frequency is None else self.frequency.values
+        return column[seen], counts[seen]
+
+    @property
+    def features(self) -> list[str]:
+        """What a method must be able to honour, in the words that `require` takes."""
+        present = {
+            "entry": self.entry is not None,
+            "offset": self.offset is not None,
+            "subject": self.subject is not None,
+            "frequency": self.frequency is not None,
+            "survey": self.weights is not None,
+            "categorical exposures": any(e.levels for e in self.exposures),
+            "missing exposures": any(np.isnan(e.values).any() for e in self.exposures),
+        }
+        return [feature for feature, used in present.items() if used]
+
+    def require(
+        self, method: str, families: tuple[Family, ...], features: tuple[str, ...] = ()
+    ) -> None:
+        """Refuse a study whose family or features `method` does not list as ones it honours."""
+        if self.family not in families:
+            raise InputError(
+                f"{method} cannot fit the {self.family} outcome {self.outcome.name!r}; it fits "
+                f"{', '.join(families)} outcomes. Choose another method, such as linear or plsi."
+            )
+        if refused := [feature for feature in self.features if feature not in features]:
+            raise InputError(
+                f"{method} cannot honour this study's {' and '.join(refused)}. "
+                "Leave that out of the study, or choose a method that can."
+            )
+
+
+def counted_quantiles(values: Array, counts: Array, probabilities: Array) -> Array:
+    """R's default quantiles (type 7) of `values` repeated `counts` times."""
+    order = np.argsort(values)
+    ends = np.cumsum(counts[order])
+    position = (ends[-1] - 1) * np.asarray(probabilities)
+    below = values[order[np.searchsorted(ends, np.floor(position), side="right")]]
+    above = values[order[np.searchsorted(ends, np.ceil(position), side="right")]]
+    return below + (position % 1) * (above - below)

@@ -1,0 +1,17 @@
+"""Opening a saved fit."""
+
+import importlib.util
+import os
+
+from coexpose.methods import METHODS
+from coexpose.results.fit import Fit
+from coexpose.storage.netcdf import read_record
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Open a file written by `fit.save`. No code in the file is run."""
+    # Importing a method registers its records.
+    for method in METHODS:
+        if importlib.util.find_spec(f"coexpose.methods.{method}"):
+            importlib.import_module(f"coexpose.methods.{method}")
+    return read_record(path, "fit")

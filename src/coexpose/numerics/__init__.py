@@ -1,0 +1,1 @@
+"""Array-level mathematics. Nothing here knows of pandas or Matplotlib."""

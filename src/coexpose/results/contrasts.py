@@ -1,0 +1,117 @@
+"""Which exposure profiles each effect table compares."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse, spatial
+
+from coexpose.arrays import Array
+from coexpose.data.cohort import Cohort
+
+OVERALL_QUANTILES = np.arange(25, 76, 5) / 100
+QUARTILES = np.array([0.25, 0.5, 0.75])
+# Curves stop short of the extremes, which are unstable and belong to individuals.
+CURVE_RANGE = np.array([0.025, 0.975])
+SUPPORT_RADIUS = 0.5  # standard deviations
+
+
+@dataclass(frozen=True)
+class Contrasts:
+    """k signed sums of the response at standardised exposure profiles."""
+
+    index: pd.Index  # (k,)
+    profiles: Array  # (terms, k, p)
+    signs: tuple[int, ...] = (1, -1)  # (terms,)
+
+    def distinct(self) -> tuple[Array, sparse.csr_array]:
+        """The m different profiles, and the (k, m) weights that make the sums from them."""
+        terms, k, p = self.profiles.shape
+        rows, position = np.unique(self.profiles.reshape(-1, p), axis=0, return_inverse=True)
+        cells = (np.tile(np.arange(k), terms), position.ravel())
+        return rows, sparse.csr_array((np.repeat(self.signs, k) * 1.0, cells), (k, len(rows)))
+
+    @property
+    def empty(self) -> Array:
+        """(k,) whether a contrast compares a profile with itself."""
+        return abs(self.distinct()[1]).sum(axis=1) == 0
+
+
+def median(cohort: Cohort) -> Array:
+    return cohort.quantiles(np.array([0.5]))[0]
+
+
+def against_median(cohort: Cohort, index: pd.Index, profiles: Array) -> Contrasts:
+    return Contrasts(index, np.stack(np.broadcast_arrays(profiles, median(cohort))))
+
+
+def overall(cohort: Cohort, moved: Sequence[str]) -> Contrasts:
+    profiles = np.where(
+        np.isin(cohort.names, moved), cohort.quantiles(OVERALL_QUANTILES), median(cohort)
+    )
+    return against_median(cohort, pd.Index(OVERALL_QUANTILES, name="exposure_quantile"), profiles)
+
+
+def _quartile_changes(cohort: Cohort) -> Array:
+    """(high or low, exposure moved, others' quartile, p) profiles."""
+    quartiles = cohort.quantiles(QUARTILES)
+    moved = np.eye(len(cohort.exposures), dtype=bool)[:, None, :]
+    return np.stack([np.where(moved, quartiles[end], quartiles) for end in (2, 0)])
+
+
+def single(cohort: Cohort) -> Contrasts:
+    index = pd.MultiIndex.from_product(
+        [list(cohort.names), QUARTILES.tolist()], names=["exposure", "others_at"]
+    )
+    return Contrasts(index, _quartile_changes(cohort).reshape(2, len(index), -1))
+
+
+def interactions(cohort: Cohort) -> Contrasts:
+    changes = _quartile_changes(cohort)
+    profiles = np.concatenate([changes[:, :, 2], changes[:, :, 0]])
+    return Contrasts(pd.Index(cohort.names, name="exposure"), profiles, (1, -1, -1, 1))
+
+
+def _grids(cohort: Cohort, points: int) -> list[tuple[Array, Array]]:
+    """For each exposure, where to evaluate it: standardised, and as the user would write it."""
+    lows, highs = cohort.quantiles(CURVE_RANGE)
+    grids = []
+    for j, (exposure, middle) in enumerate(zip(cohort.exposures, median(cohort), strict=True)):
+        seen = ~np.isnan(exposure.values)
+        values, first = np.unique(exposure.values[seen], return_index=True)
+        grid = cohort.z[seen, j][first]
+        if exposure.levels:
+            values = np.array(exposure.levels, dtype=object)[values.astype(int)]
+        elif len(grid) > 5:
+            low, high = (lows[j], highs[j]) if lows[j] < highs[j] else grid[[0, -1]]
+            grid = np.linspace(low, high, points)
+            # Every curve is pinned to zero at the median, so the grid should pass through it.
+            grid[1 + np.abs(grid[1:-1] - middle).argmin()] = middle
+            grid = np.unique(grid)
+            values = cohort.original(j, grid)
+        grids.append((grid, values))
+    return grids
+
+
+def curves(cohort: Cohort, points: int) -> Contrasts:
+    middle, profiles, labels = median(cohort), [], []
+    for j, (grid, values) in enumerate(_grids(cohort, points)):
+        profiles.append(np.where(np.arange(len(middle)) == j, grid[:, None], middle))
+        labels += [(cohort.names[j], value) for value in values]
+    index = pd.MultiIndex.from_tuples(labels, names=["exposure", "value"])
+    return against_median(cohort, index, np.vstack(profiles))
+
+
+def surface(cohort: Cohort, a: int, b: int, points: int) -> tuple[Contrasts, Array]:
+    """The contrasts, and whether anyone was observed near each in the plane of the two."""
+    grids = _grids(cohort, points)
+    plane = np.stack(np.meshgrid(grids[a][0], grids[b][0], indexing="ij"), axis=-1).reshape(-1, 2)
+    profiles = np.tile(median(cohort), (len(plane), 1))
+    profiles[:, [a, b]] = plane
+    index = pd.MultiIndex.from_product(
+        [grids[a][1].tolist(), grids[b][1].tolist()], names=[cohort.names[a], cohort.names[b]]
+    )
+    observed = cohort.z[:, [a, b]]
+    distance, _ = spatial.KDTree(observed[~np.isnan(observed).any(axis=1)]).query(plane)
+    return against_median(cohort, index, profiles), distance <= SUPPORT_RADIUS

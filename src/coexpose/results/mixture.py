@@ -1,0 +1,307 @@
+"""The effect tables of every cohort method, written once on top of its response function."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from coexpose.arrays import Array
+from coexpose.data.cohort import Cohort
+from coexpose.data.describe import Description, data_lines, describe
+from coexpose.data.new_rows import new_rows
+from coexpose.errors import InputError, check_choice, check_whole
+from coexpose.numerics.estimates import Estimate
+from coexpose.results import contrasts
+from coexpose.results.contrasts import Contrasts
+from coexpose.results.fit import Exhibit, Fit
+from coexpose.results.tables import Scale, add_note, estimate_table
+
+if TYPE_CHECKING:
+    from coexpose.figures.plots import MixturePlots
+
+PREDICT_CHUNK = 2_000  # rows at a time, which bounds the memory that draws take
+REMEMBERED_RESPONSES = 8
+TIED = "not estimable: the quantiles compared coincide; see curves() or contrast()"
+_RATIOS = {
+    "binomial": "odds ratio",
+    "multinomial": "odds ratio",
+    "poisson": "rate ratio",
+    "negbin": "rate ratio",
+    "survival": "hazard ratio",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class MixtureFit(Fit):
+    """An exposure-response function with its uncertainty.
+
+    Effects are on the scale of the link, in the outcome's own (or logged) units. `level` sets the
+    intervals' coverage, and `scale` may be "ratio" or "percent" where the link is a logarithm.
+    """
+
+    cohort: Cohort
+
+    @abstractmethod
+    def response(self, z: Array, x: Array | None = None, part: int = 0) -> Estimate:
+        """The linear predictor, level included, at standardised exposures `z` (m, p).
+
+        Covariate terms are `x` (m, q), or zero. The same row always gives the same draws.
+        """
+
+    @abstractmethod
+    def importance(self) -> pd.DataFrame:
+        """By exposure: `importance` in 0-1, `selected`, and the method's own columns."""
+
+    @abstractmethod
+    def coefficients(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
+        """By term: covariates, and exposures (per SD) where the method has such coefficients."""
+
+    @property
+    def parts(self) -> pd.Index | None:
+        """The leading index level, such as `category`, of a fit with several response functions."""
+        return None
+
+    @property
+    def ratio_name(self) -> str | None:
+        """What the exponential of an effect is called, if it means anything."""
+        if self.cohort.outcome.transform == "log":
+            return "ratio of geometric means"
+        return _RATIOS.get(self.cohort.family)
+
+    @property
+    def effect_label(self) -> str:
+        """What an effect on the link's scale is, for axes and captions."""
+        outcome = self.cohort.outcome
+        if self.cohort.family != "gaussian":
+            return f"Log {self.ratio_name} for {outcome.name}"
+        prefix = {"none": "", "log": "log ", "sqrt": "square root of "}[outcome.transform]
+        return f"Difference in {prefix}{outcome.name}"
+
+    @property
+    def n(self) -> int:
+        return self.cohort.n
+
+    def describe(self) -> Description:
+        return describe(self.cohort)
+
+    def data_lines(self) -> list[str]:
+        return data_lines(self.cohort)
+
+    @property
+    def plot(self) -> "MixturePlots":
+        from coexpose.figures.plots import MixturePlots
+
+        return MixturePlots(self)
+
+    def overall(
+        self, group: str | None = None, *, level: float = 0.95, scale: Scale = "link"
+    ) -> pd.DataFrame:
+        """All exposures, or one group, at the same quantile, against all at their medians."""
+        if group is not None and not self.cohort.groups:
+            raise InputError(
+                f"There is no group {group!r}: the study has none. "
+                "Give its exposures as a dict from group name to columns."
+            )
+        check_choice("group", group, [None, *self.cohort.groups])
+        moved = self.cohort.names if group is None else self.cohort.groups[group]
+        asked = contrasts.overall(self.cohort, moved)
+        return self._effects(asked, level, scale, tied=asked.empty & (asked.index != 0.5))
+
+    def single(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
+        """Each exposure from its 25th to its 75th percentile, the others held at a quartile."""
+        asked = contrasts.single(self.cohort)
+        return self._effects(asked, level, scale, tied=asked.empty)
+
+    def interactions(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
+        """Each single effect with the others at their 75th percentiles, less that at their 25th."""
+        asked = contrasts.interactions(self.cohort)
+        return self._effects(asked, level, scale, tied=asked.empty)
+
+    def curves(
+        self, *, points: int = 25, level: float = 0.95, scale: Scale = "link"
+    ) -> pd.DataFrame:
+        """Each exposure's response against its median, by `value` in original units."""
+        check_whole("points", points, 3)
+        return self._effects(contrasts.curves(self.cohort, points), level, scale)
+
+    def surface(
+        self, a: str, b: str, *, points: int = 13, level: float = 0.95, scale: Scale = "link"
+    ) -> pd.DataFrame:
+        """The response to two exposures, in original units, against their medians.
+
+        `supported` is false where nobody was observed within half a standard deviation.
+        """
+        names = self.cohort.names
+        check_choice("a", a, names)
+        check_choice("b", b, [name for name in names if name != a])
+        check_whole("points", points, 3)
+        asked, supported = contrasts.surface(self.cohort, names.index(a), names.index(b), points)
+        table = self._effects(asked, level, scale)
+        return table.assign(supported=np.resize(supported, len(table)))
+
+    def contrast(
+        self, a: Any, b: Any, *, level: float = 0.95, scale: Scale = "link"
+    ) -> pd.DataFrame:
+        """The response at profile `a` minus that at `b`, in original units.
+
+        Each is a dict, a series or a frame of profiles. Exposures left out are at their medians.
+        """
+        middle = contrasts.median(self.cohort)
+        first, second = (new_rows(self.cohort, rows, fill=middle).z for rows in (a, b))
+        if len(first) != len(second) and 1 not in (len(first), len(second)):
+            raise InputError(
+                f"a has {len(first)} profiles and b has {len(second)}. "
+                "Give as many of each, or a single one to compare the others with."
+            )
+        profiles = np.stack(np.broadcast_arrays(first, second))
+        index = pd.RangeIndex(profiles.shape[1], name="contrast")
+        return self._effects(Contrasts(index, profiles), level, scale)
+
+    def predict(
+        self, rows: Any = None, *, covariates: bool = False, level: float = 0.95
+    ) -> pd.DataFrame:
+        """The exposure-response function, level included, at the analysed rows or at new ones.
+
+        Covariate terms are zero, unless `covariates` asks for each row's own.
+        """
+        if rows is None:
+            z, x, labels = self.cohort.z, self.cohort.x if covariates else None, self.cohort.rows
+        else:
+            z, x, labels = new_rows(self.cohort, rows, covariates=covariates)
+        index = pd.Index(labels, name="row")
+        chunks = [slice(start, start + PREDICT_CHUNK) for start in range(0, len(z), PREDICT_CHUNK)]
+        return self.by_part(
+            lambda part: pd.concat(
+                estimate_table(
+                    self.response(z[chunk], None if x is None else x[chunk], part),
+                    index[chunk],
+                    level,
+                )
+                for chunk in chunks
+            )
+        )
+
+    def by_part(self, table: Callable[[int], pd.DataFrame]) -> pd.DataFrame:
+        """Stack each part's table under the leading index level."""
+        if self.parts is None:
+            return table(0)
+        tables = [table(part) for part in range(len(self.parts))]
+        return pd.concat(tables, keys=list(self.parts), names=[self.parts.name])
+
+    def table(
+        self, estimate: Estimate, index: pd.Index, level: float, scale: Scale
+    ) -> pd.DataFrame:
+        """A table of effects on a scale that this fit has."""
+        check_choice("scale", scale, ["link", "ratio", "percent"])
+        if scale != "link" and self.ratio_name is None:
+            raise InputError(
+                f"scale={scale!r} needs a logarithmic link, and effects on "
+                f"{self.cohort.outcome.name!r} are differences. Use scale='link', or log the outcome."
+            )
+        return estimate_table(estimate, index, level, scale)
+
+    def term_table(
+        self, estimate: Estimate, terms: Sequence[str], level: float, scale: Scale
+    ) -> pd.DataFrame:
+        return self.table(estimate, pd.Index(terms, name="term"), level, scale)
+
+    def _effects(
+        self, asked: Contrasts, level: float, scale: Scale, tied: Array | None = None
+    ) -> pd.DataFrame:
+        rows, weights = asked.distinct()
+
+        def one(part: int) -> pd.DataFrame:
+            estimate = self._remembered_response(rows, part).combine(weights)
+            table = self.table(estimate, asked.index, level, scale)
+            return table if tied is None else add_note(table, tied, TIED)
+
+        return self.by_part(one)
+
+    @cached_property
+    def _responses(self) -> dict[tuple[bytes, int], Estimate]:
+        return {}
+
+    def _remembered_response(self, rows: Array, part: int) -> Estimate:
+        """A table, its plot and the summary all ask for the same rows."""
+        key = (rows.tobytes(), part)
+        if key not in self._responses:
+            if len(self._responses) >= REMEMBERED_RESPONSES:
+                del self._responses[next(iter(self._responses))]
+            self._responses[key] = self.response(rows, None, part)
+        return self._responses[key]
+
+    def leading_pairs(self) -> list[tuple[str, str]]:
+        """The pairs among the three most important numeric exposures."""
+        ranked = self.importance()["importance"].groupby("exposure", sort=False).max()
+        if self.parts is None:
+            # Several exposures are often certain; then the larger effect leads.
+            sizes = self.single()["estimate"].abs().xs(0.5, level="others_at").fillna(0)
+            ranked = ranked.round(1)[sizes.sort_values(ascending=False, kind="stable").index]
+        numeric = [exposure.name for exposure in self.cohort.exposures if not exposure.levels]
+        order = ranked.sort_values(ascending=False, kind="stable").index
+        return list(combinations([name for name in order if name in numeric][:3], 2))
+
+    def exhibits(self) -> list[Exhibit]:
+        return [
+            self.importance_exhibit(),
+            *self.effect_exhibits(),
+            *self.interaction_exhibits(),
+            self.coefficients_exhibit(),
+            *self.chain_exhibits(),
+        ]
+
+    def importance_exhibit(self) -> Exhibit:
+        caption = "How strongly the data point to each exposure, from 0 to 1."
+        return Exhibit("importance", "Importance of each exposure", caption, in_summary=True)
+
+    def coefficients_exhibit(self) -> Exhibit:
+        caption = "Covariates per unit, or against their reference level; exposures per SD."
+        return Exhibit("coefficients", "Coefficients", caption, figure=False)
+
+    def effect_exhibits(self) -> list[Exhibit]:
+        return [
+            Exhibit(
+                "overall",
+                "Overall effect of the mixture",
+                "All exposures at the same quantile, against all at their medians.",
+                in_summary=True,
+            ),
+            Exhibit(
+                "single",
+                "Single-exposure effects",
+                "Each exposure from its 25th to its 75th percentile, "
+                "with the others held at their 25th, 50th or 75th.",
+            ),
+            Exhibit(
+                "curves",
+                "Exposure-response curves",
+                "Each exposure against its median, with the others at theirs.",
+            ),
+        ]
+
+    def interaction_exhibits(self) -> list[Exhibit]:
+        """Of use only where the method lets one exposure's effect depend on the others."""
+        if len(self.cohort.exposures) < 2:
+            return []
+        change = (
+            "Each single-exposure effect with the others at their 75th percentiles, "
+            "minus that with the others at their 25th."
+        )
+        joint = (
+            "Both exposures against their medians, with the others at theirs. "
+            "Regions where nobody was observed are left blank."
+        )
+        return [
+            Exhibit("interactions", "Interactions", change),
+            *(
+                Exhibit(
+                    "surface", f"Joint response to {a} and {b}", joint, arguments={"a": a, "b": b}
+                )
+                for a, b in self.leading_pairs()
+            ),
+        ]

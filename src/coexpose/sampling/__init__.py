@@ -1,0 +1,1 @@
+"""Chains, the stopping rule, diagnostics and parallel work."""

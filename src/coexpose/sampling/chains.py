@@ -1,0 +1,258 @@
+"""The chain runner: seeds, warm-up, the stopping rule, progress and checkpoints for every sampler.
+
+Chains advance together, a block of steps at a time. Each block has a random stream of its own, so
+the draws do not depend on the number of workers, nor on whether the run was stopped and resumed.
+"""
+
+import copy
+import math
+import os
+import time
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Generic, TypedDict, TypeVar, Unpack
+
+import joblib
+import numpy as np
+
+from coexpose.arrays import Array
+from coexpose.errors import InputError, check_between, check_whole
+from coexpose.sampling.diagnostics import varying_parameters, worst_shortfall
+from coexpose.sampling.parallel import (
+    choose_seed,
+    count_jobs,
+    one_blas_thread,
+    parallel_map,
+    stream,
+)
+from coexpose.sampling.posterior import Ending, Posterior
+from coexpose.sampling.progress import Update, progress_bar
+from coexpose.storage.netcdf import read_record, write_record
+from coexpose.storage.records import record
+
+State = TypeVar("State")
+Trace = dict[str, Array]
+
+CHECKPOINT_SECONDS = 10.0
+FEWEST_DRAWS = 4  # a chain; R-hat is undefined below it
+
+
+class Sampler(ABC, Generic[State]):
+    """A model's data and its step. It holds plain data only, and a run does not change it.
+
+    The state is a `record`, so that a checkpoint can hold it.
+    """
+
+    title: str  # beside the progress bar
+    labels: dict[str, tuple[str, ...]]  # the draws to monitor: their entries' names, () if scalar
+    warmup: int  # the default number of steps a chain
+    rounds: tuple[int, ...] = (1,)  # relative lengths of the parts of warm-up
+    max_draws: int = 20_000  # a chain, at the default `ess`; this ends a stuck run
+
+    @abstractmethod
+    def start(self, chain: int, rng: np.random.Generator) -> State:
+        """A starting state. Chains should start far apart."""
+
+    @abstractmethod
+    def block(self, state: State) -> int:
+        """How many steps take about a tenth of a second, judged from sizes and never the clock."""
+
+    @abstractmethod
+    def advance(self, state: State, rng: np.random.Generator, steps: int) -> tuple[State, Trace]:
+        """Take `steps` steps, changing `state` if convenient.
+
+        Monitored draws have a row for each step. Other draws may have fewer rows.
+        """
+
+    def tune(self, states: list[State], draws: Trace, finished: int) -> list[State]:
+        """Adapt to all chains' (chains, steps, ...) draws in round `finished` of warm-up."""
+        return states
+
+
+class ChainOptions(TypedDict, total=False):
+    """What every sampler takes, besides `seed`, `jobs` and `progress`."""
+
+    chains: int
+    warmup: int | None
+    draws: int | None
+    ess: float
+    max_time: float | None
+    checkpoint: str | os.PathLike[str] | None
+
+
+@dataclass(frozen=True)
+class _Settings:
+    chains: int = 4
+    warmup: int | None = None
+    draws: int | None = None
+    ess: float = 400
+    max_time: float | None = None
+    checkpoint: str | os.PathLike[str] | None = None
+
+    def __post_init__(self) -> None:
+        check_whole("chains", self.chains, 1)
+        check_between("ess", self.ess, 0)
+        if self.warmup is not None:
+            check_whole("warmup", self.warmup, 0)
+        if self.draws is not None:
+            check_whole("draws", self.draws, FEWEST_DRAWS)
+        if self.max_time is not None:
+            check_between("max_time", self.max_time, 0)
+
+
+@record("Run")
+class _Run:
+    """A run between two blocks."""
+
+    model: str  # a digest of the sampler, the number of chains and the warm-up
+    seed: int
+    states: tuple[Any, ...]
+    blocks: int = 0
+    stage: int = 0  # the round of warm-up; one past the last while sampling
+    steps: int = 0  # in this stage
+    traces: tuple[Trace, ...] = ()  # of this stage, each (chains, steps, ...)
+    next_check: int = 0
+    suspects: tuple[str, ...] = ()
+
+    def joined(self) -> "_Run":
+        if len(self.traces) < 2:
+            return self
+        whole = {k: np.concatenate([t[k] for t in self.traces], axis=1) for k in self.traces[0]}
+        return replace(self, traces=(whole,))
+
+
+def run_chains(
+    sampler: Sampler[Any],
+    *,
+    seed: int | None = None,
+    jobs: int | None = None,
+    progress: bool | None = None,
+    **options: Unpack[ChainOptions],
+) -> Posterior:
+    """Sample until every monitored parameter has R-hat <= 1.01 and a bulk ESS of `ess`.
+
+    After warm-up, Ctrl-C returns the draws so far.
+    """
+    if unknown := sorted(options.keys() - ChainOptions.__annotations__.keys()):
+        raise InputError(
+            f"{sampler.title} has no option {unknown[0]!r}. "
+            f"Its chains take {', '.join(ChainOptions.__annotations__)}."
+        )
+    settings, workers = _Settings(**options), count_jobs(jobs)
+    with one_blas_thread(), progress_bar(sampler.title, progress) as update:
+        return _Runner(sampler, settings, seed, workers, update).finish()
+
+
+class _Runner:
+    """Moves `self.run` forward. It is only ever replaced whole, so Ctrl-C finds it consistent."""
+
+    def __init__(
+        self,
+        sampler: Sampler[Any],
+        settings: _Settings,
+        seed: int | None,
+        jobs: int,
+        update: Update,
+    ) -> None:
+        self.sampler, self.settings, self.jobs, self.update = sampler, settings, jobs, update
+        self.began = self.saved = time.monotonic()
+        self.warmup = sampler.warmup if settings.warmup is None else settings.warmup
+        self.run = self._begin(seed)
+
+    def finish(self) -> Posterior:
+        try:
+            self._warm_up()
+            ending = self._sample()
+        except KeyboardInterrupt:
+            if self.run.stage < len(self.sampler.rounds) or self.run.steps < FEWEST_DRAWS:
+                raise
+            ending = "interrupted"
+        finally:
+            self._save()
+        run = self.run.joined()
+        return Posterior(
+            run.traces[0], self.sampler.labels, ending, self.warmup, self.settings.ess, run.seed
+        )
+
+    def _begin(self, seed: int | None) -> _Run:
+        chains, path = self.settings.chains, self.settings.checkpoint
+        model = "" if path is None else joblib.hash((self.sampler, chains, self.warmup))
+        if path is not None and Path(path).expanduser().exists():
+            run = read_record(path, "checkpoint")
+            if run.model != model or seed not in (None, run.seed):
+                raise InputError(
+                    f"The checkpoint {path} is from a run with other data, priors, chains, warm-up "
+                    f"or seed (its seed is {run.seed}). Repeat those, or name a new checkpoint."
+                )
+            return run
+        seed = choose_seed(seed)
+        states = tuple(self.sampler.start(c, stream(seed, c, 0)) for c in range(chains))
+        run = _Run(model, seed, states)
+        if path is not None:
+            # A path that cannot be written is better found now than after an hour.
+            write_record(path, run, "checkpoint")
+        return run
+
+    def _warm_up(self) -> None:
+        rounds = self.sampler.rounds
+        while (stage := self.run.stage) < len(rounds):
+            length = max(1, round(self.warmup * rounds[stage] / sum(rounds)))
+            while self.run.steps < length and not (self.run.steps and self._out_of_time()):
+                self.update(0.0, f"warming up ({stage + 1} of {len(rounds)})")
+                self._advance(1 if self._out_of_time() else length - self.run.steps)
+            run = self.run.joined()
+            states = self.sampler.tune(list(run.states), run.traces[0], stage)
+            self.run = replace(run, states=tuple(states), stage=stage + 1, steps=0, traces=())
+
+    def _sample(self) -> Ending:
+        fixed, ess = self.settings.draws, self.settings.ess
+        most = fixed or math.ceil(self.sampler.max_draws * max(1, ess / 400))
+        first = fixed or max(50, math.ceil(1.5 * ess / self.settings.chains))
+        while True:
+            goal = min(most, max(first, self.run.next_check))
+            while self.run.steps < goal:
+                if self._out_of_time() and self.run.steps >= FEWEST_DRAWS:
+                    return "max_time"
+                self.update(self.run.steps / goal, f"{self.run.steps} draws a chain")
+                self._advance(goal - self.run.steps)
+            run = self.run = self.run.joined()
+            traces = varying_parameters(run.traces[0], self.sampler.labels)
+            shortfall, suspects = worst_shortfall(traces, ess, run.suspects)
+            if shortfall <= 1:
+                self.update(1.0, f"converged in {run.steps} draws a chain")
+                return "converged"
+            if run.steps >= most:
+                return "draws" if fixed else "max_draws"
+            # The shortfall is noisy, so go only part of the way before looking again.
+            growth = min(2.0, max(1.15, math.sqrt(shortfall)))
+            self.run = replace(run, next_check=math.ceil(run.steps * growth), suspects=suspects)
+
+    def _advance(self, most: int) -> None:
+        run, sampler = self.run, self.sampler
+        steps = max(1, min(most, sampler.block(run.states[0])))
+
+        def advance(chain: int) -> tuple[Any, Trace]:
+            rng = stream(run.seed, chain, run.blocks + 1)
+            return sampler.advance(copy.deepcopy(run.states[chain]), rng, steps)
+
+        states, traces = zip(*parallel_map(advance, range(len(run.states)), self.jobs), strict=True)
+        trace = {name: np.stack([one[name] for one in traces]) for name in traces[0]}
+        self.run = replace(
+            run,
+            states=states,
+            blocks=run.blocks + 1,
+            steps=run.steps + steps,
+            traces=(*run.traces, trace),
+        )
+        if time.monotonic() - self.saved > CHECKPOINT_SECONDS:
+            self._save()
+
+    def _out_of_time(self) -> bool:
+        limit = self.settings.max_time
+        return limit is not None and time.monotonic() - self.began > limit
+
+    def _save(self) -> None:
+        if self.settings.checkpoint is not None:
+            write_record(self.settings.checkpoint, self.run.joined(), "checkpoint")
+        self.saved = time.monotonic()

@@ -1,0 +1,29 @@
+"""Writes that either finish or leave the earlier file as it was."""
+
+import os
+import secrets
+from pathlib import Path
+
+from coexpose.errors import InputError
+
+
+def write_atomically(path: str | os.PathLike[str], content: bytes, *, private: bool) -> None:
+    """Replace `path` with `content` in one step. A `private` file is for its owner's eyes only."""
+    target = Path(path).expanduser()
+    draft = target.with_name(f".coexpose-{secrets.token_hex(8)}.part")
+    mode = 0o600 if private else 0o666
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"Could not write {target}: {error.strerror}. Any earlier file there is unchanged. "
+            "Choose another place, or free some space."
+        ) from error

@@ -1,0 +1,83 @@
+"""The file format of saved fits and checkpoints: one record in a netCDF-4 file."""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from coexpose import __version__
+from coexpose.arrays import Array
+from coexpose.errors import InputError
+from coexpose.storage.atomic import write_atomically
+from coexpose.storage.records import rebuild, take_apart
+
+FORMAT_VERSION = 1
+
+
+def write_record(path: str | os.PathLike[str], value: Any, kind: str) -> None:
+    """Save a record as a `kind` of file ("fit" or "checkpoint"), readable by its owner only."""
+    import xarray as xr
+
+    outline, arrays = take_apart(value)
+    text = json.dumps(outline)
+    variables = {
+        key: ([f"axis{k}_{size}" for k, size in enumerate(array.shape)], array)
+        for key, array in arrays.items()
+    }
+    attributes = {
+        "format": f"coexpose {kind}",
+        "format_version": FORMAT_VERSION,
+        "written_by": f"coexpose {__version__}",
+        "outline": text,
+        "sha256": _digest(text, arrays),
+    }
+    content = xr.Dataset(variables, attrs=attributes).to_netcdf(engine="h5netcdf")
+    write_atomically(path, bytes(content), private=True)
+
+
+def read_record(path: str | os.PathLike[str], kind: str) -> Any:
+    """Open a file that `write_record` wrote."""
+    import xarray as xr
+
+    source = Path(path).expanduser()
+    if not source.is_file():
+        raise InputError(f"There is no file {source}. Check the path.")
+    damaged = InputError(
+        f"{source} is not a whole coexpose {kind}: it is another kind of file, or it was cut short "
+        "or damaged. Restore it from a copy, or run the analysis again."
+    )
+    try:
+        with xr.open_dataset(source, engine="h5netcdf", phony_dims="sort") as file:
+            if file.attrs.get("format") != f"coexpose {kind}":
+                raise damaged
+            if file.attrs["format_version"] > FORMAT_VERSION:
+                raise InputError(
+                    f"{source} has format {file.attrs['format_version']}, from a newer version "
+                    f"({file.attrs['written_by']}); this one reads up to format {FORMAT_VERSION}. "
+                    "Upgrade coexpose."
+                )
+            text = file.attrs["outline"]
+            arrays = {str(key): variable.to_numpy() for key, variable in file.variables.items()}
+            if file.attrs["sha256"] != _digest(text, arrays):
+                raise damaged
+    except InputError:
+        raise
+    except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
+        raise damaged from error
+    try:
+        return rebuild(json.loads(text), arrays)
+    except (KeyError, TypeError) as error:
+        raise InputError(
+            f"{source} holds a part that this version does not know ({error}). Upgrade coexpose."
+        ) from error
+
+
+def _digest(text: str, arrays: Mapping[str, Array]) -> str:
+    digest = hashlib.sha256(text.encode())
+    for key in sorted(arrays):
+        digest.update(np.ascontiguousarray(arrays[key]).tobytes())
+    return digest.hexdigest()
