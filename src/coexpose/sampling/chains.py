@@ -69,6 +69,10 @@ class Sampler(ABC, Generic[State]):
         """Adapt to all chains' (chains, steps, ...) draws in round `finished` of warm-up."""
         return states
 
+    def conclude(self, states: list[State]) -> Trace:
+        """Arrays that the chains gathered in their states, to keep beside the draws."""
+        return {}
+
 
 class ChainOptions(TypedDict, total=False):
     """What every sampler takes, besides `seed`, `jobs` and `progress`."""
@@ -171,9 +175,9 @@ class _Runner:
         finally:
             self._save()
         run = self.run.joined()
-        return Posterior(
-            run.traces[0], self.sampler.labels, ending, self.warmup, self.settings.ess, run.seed
-        )
+        draws = run.traces[0] | self.sampler.conclude(list(run.states))
+        labels = self.sampler.labels
+        return Posterior(draws, labels, ending, self.warmup, self.settings.ess, run.seed)
 
     def _begin(self, seed: int | None) -> _Run:
         chains, path = self.settings.chains, self.settings.checkpoint

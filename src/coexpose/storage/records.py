@@ -27,6 +27,15 @@ def record(name: str) -> Callable[[type[T]], type[T]]:
     def register(cls: type[T]) -> type[T]:
         inherits_repr = cls.__repr__ is not object.__repr__
         cls = dataclasses.dataclass(frozen=True, eq=False, repr=not inherits_repr)(cls)
+        return named_record(name)(cls)
+
+    return register
+
+
+def named_record(name: str) -> Callable[[type[T]], type[T]]:
+    """Let a `NamedTuple`, which Numba can read, be saved as a record is."""
+
+    def register(cls: type[T]) -> type[T]:
         _CLASSES[name], _NAMES[cls] = cls, name
         return cls
 
@@ -47,7 +56,8 @@ def take_apart(value: Any) -> tuple[Any, dict[str, Array]]:
             arrays[key] = part
             return {"array": key}
         if type(part) in _NAMES:
-            fields = {f.name: outline(getattr(part, f.name)) for f in dataclasses.fields(part)}
+            names = getattr(part, "_fields", None) or [f.name for f in dataclasses.fields(part)]
+            fields = {name: outline(getattr(part, name)) for name in names}
             return {"record": _NAMES[type(part)], "fields": fields}
         if isinstance(part, Mapping):
             return {"dict": {key: outline(item) for key, item in part.items()}}
