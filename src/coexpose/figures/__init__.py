@@ -1,0 +1,1 @@
+"""Building blocks for figures, and the plots that every fit shares."""

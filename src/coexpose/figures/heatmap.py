@@ -1,0 +1,120 @@
+"""A matrix of named cells, and a response over two numeric axes."""
+
+import numpy as np
+import pandas as pd
+from matplotlib import colors, ticker
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+
+from coexpose.figures import style
+from coexpose.results.tables import Scale
+
+MOST_ANNOTATED = 14  # columns; beyond that the numbers no longer fit their cells
+
+
+def matrix_size(matrix: pd.DataFrame) -> tuple[float, float]:
+    """Inches for `heat_map`."""
+    cell = 0.42 if matrix.shape[1] <= MOST_ANNOTATED else 0.17
+    across, down = (min(36, max(len(str(name)) for name in names)) for names in matrix.axes)
+    width = 1.4 + 0.065 * across + cell * max(matrix.shape[1], 3)
+    return width, 0.5 + 0.06 * down + 0.9 * cell * max(len(matrix), 3)
+
+
+def heat_map(
+    ax: Axes, matrix: pd.DataFrame, label: str, limits: tuple[float, float] = (-1, 1)
+) -> None:
+    """Colour each cell. The colours diverge from the middle of `limits` if they span zero."""
+    values = matrix.to_numpy(dtype=float)
+    palette = style.DIVERGING if limits[0] < 0 < limits[1] else style.SEQUENTIAL
+    rows, columns = values.shape
+    edges = (np.arange(columns + 1) - 0.5, np.arange(rows + 1) - 0.5)
+    mesh = ax.pcolormesh(*edges, values, cmap=palette, vmin=limits[0], vmax=limits[1])
+    annotated = columns <= MOST_ANNOTATED
+    if annotated:
+        lightness = np.asarray(mesh.to_rgba(values))[..., :3] @ [0.3, 0.59, 0.11]
+        for i, j in np.argwhere(np.isfinite(values)):
+            text = f"{values[i, j]:z.2f}".replace("-", "−")
+            ink = "white" if lightness[i, j] < 0.5 else style.INK
+            ax.text(j, i, text, ha="center", va="center", size=7, color=ink, in_layout=False)
+    ax.set_ylim(rows - 0.5, -0.5)
+    width = 36 if annotated else 80  # narrow rows have no room for a second line
+    slant = 45 if annotated else 90
+    style.name_ticks(ax.yaxis, matrix.index, width)
+    style.name_ticks(
+        ax.xaxis,
+        matrix.columns,
+        width,
+        rotation=slant,
+        ha="right",
+        va="center",
+        rotation_mode="anchor",
+    )
+    ax.spines[:].set_visible(False)
+    colour_bar(ax, mesh, label)
+
+
+def surface_colours(estimates: pd.Series, scale: Scale) -> colors.Normalize:
+    """A range centred on no effect, for panels to share."""
+    values = estimates.to_numpy(dtype=float)
+    values = np.log(values) if scale == "ratio" else values
+    reach = float(np.abs(values[np.isfinite(values)]).max(initial=0)) or 1.0
+    if scale == "ratio":
+        return colors.LogNorm(np.exp(-reach), np.exp(reach))
+    return colors.Normalize(-reach, reach)
+
+
+def surface(
+    ax: Axes,
+    table: pd.DataFrame,
+    label: str,
+    scale: Scale = "link",
+    *,
+    log: tuple[bool, bool] = (False, False),
+    norm: colors.Normalize | None = None,
+) -> None:
+    """Colour `estimate` over the two index levels, the first across.
+
+    Cells whose `supported` is false are hatched and left without colour.
+    """
+    estimates = (
+        table["estimate"].where(table["supported"]) if "supported" in table else table["estimate"]
+    )
+    grids = [table.index.get_level_values(k).unique().infer_objects() for k in (0, 1)]
+    cells = estimates.reindex(pd.MultiIndex.from_product(grids)).to_numpy(dtype=float)
+    edges = []
+    for grid, axis, logged, name in zip(
+        grids, (ax.xaxis, ax.yaxis), log, table.index.names, strict=True
+    ):
+        if pd.api.types.is_string_dtype(grid.dtype):
+            edges.append(np.arange(len(grid) + 1) - 0.5)
+            style.name_ticks(axis, grid, 12)
+        else:
+            edges.append(_edges(grid.to_numpy(dtype=float), logged))
+            if logged:
+                style.log_axis(ax, "x" if axis is ax.xaxis else "y")
+        axis.set_label_text(style.wrap(name))
+    mesh = ax.pcolormesh(
+        *edges,
+        cells.reshape(len(grids[0]), -1).T,
+        cmap=style.DIVERGING,
+        norm=norm or surface_colours(estimates, scale),
+    )
+    ax.patch.set(hatch="////", edgecolor=style.PALE)
+    colour_bar(ax, mesh, label)
+
+
+def _edges(centres: np.ndarray, log: bool) -> np.ndarray:
+    """Midway between the centres, ending on the outer ones so that no cell is extrapolated."""
+    along = np.log(centres) if log else centres
+    edges = np.concatenate([along[:1], (along[1:] + along[:-1]) / 2, along[-1:]])
+    return np.exp(edges) if log else edges
+
+
+def colour_bar(ax: Axes, coloured: ScalarMappable, label: str) -> None:
+    bar = ax.figure.colorbar(coloured, ax=ax, shrink=0.85, aspect=22)
+    bar.set_label(style.wrap(label))
+    bar.ax.spines[:].set_visible(False)
+    if isinstance(coloured.norm, colors.LogNorm):
+        style.round_log_ticks(bar.ax.yaxis)
+    else:
+        bar.ax.yaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))

@@ -1,0 +1,272 @@
+"""`fit.plot`: a figure for each table, drawn from that table."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from coexpose.errors import InputError, check_choice
+from coexpose.figures.bars import importance_bars
+from coexpose.figures.canvas import canvas
+from coexpose.figures.curves import curve
+from coexpose.figures.forest import forest, rows_size
+from coexpose.figures.heatmap import surface, surface_colours
+from coexpose.figures.style import split, wrap
+from coexpose.figures.traces import traces
+from coexpose.results.tables import Scale
+from coexpose.sampling.diagnostics import varying_parameters
+
+if TYPE_CHECKING:
+    from coexpose.results.fit import Fit
+    from coexpose.results.mixture import MixtureFit
+
+AnyFit = TypeVar("AnyFit", bound="Fit")
+AnyMixtureFit = TypeVar("AnyMixtureFit", bound="MixtureFit")
+
+SLOWEST_SHOWN = 6
+MOST_NAMED_ROWS = 40
+
+
+class Plots(Generic[AnyFit]):
+    """Each plot returns its Matplotlib axes, or the first of its panels.
+
+    Given `ax`, it draws there; otherwise it makes a figure, which is the result's `.figure`.
+    """
+
+    def __init__(self, fit: AnyFit) -> None:
+        self.fit = fit
+
+    def canvas(
+        self, ax: Axes | None, panels: int = 1, **layout: Any
+    ) -> AbstractContextManager[list[Axes]]:
+        """`figures.canvas.canvas`, marked if this fit has not converged."""
+        return canvas(ax, panels, converged=self.fit.converged, **layout)
+
+    def forest(
+        self, ax: Axes | None, table: pd.DataFrame, label: str, scale: Scale | None = "link"
+    ) -> Axes:
+        """A whole figure from a table of estimates, with a row for each of its last index level."""
+        size = rows_size(table.index.get_level_values(-1), len(split(table)))
+        with self.canvas(ax, size=size) as (panel,):
+            forest(panel, table, label, scale)
+        return panel
+
+    def diagnostics(self, ax: Axes | None = None, *, parameters: Sequence[str] = ()) -> Axes:
+        """Traces of `parameters`, or of those with the fewest effective draws."""
+        posterior = self.fit.posterior
+        draws = {} if posterior is None else varying_parameters(posterior.draws, posterior.labels)
+        if not draws:
+            raise InputError(f"{self.fit.title} has no chains to plot. See its summary().")
+        table = self.fit.diagnostics()
+        names = (
+            _names("parameters", parameters, list(draws))
+            or [
+                name for name in table["ess_bulk"].sort_values(kind="stable").index if name in draws
+            ][:SLOWEST_SHOWN]
+        )
+        with self.canvas(ax, len(names), size=(3.5, 1.55), sharex=True) as panels:
+            for panel, name in zip(panels, names, strict=True):
+                rhat, ess = table["rhat"][name], table["ess_bulk"][name]
+                traces(panel, draws[name], f"{wrap(name, 46)}\nR-hat {rhat:.3f}, ESS {ess:,.0f}")
+            for panel in panels[-2:]:
+                panel.set_xlabel("Draw, with a colour for each chain")
+        return panels[0]
+
+
+class MixturePlots(Plots[AnyMixtureFit]):
+    """The plots of every cohort method. Arguments after `ax` are those of the table."""
+
+    def effect_label(self, scale: Scale = "link", level: float | None = None) -> str:
+        """What an axis of effects shows."""
+        fit, label = self.fit, self.fit.effect_label
+        name = fit.cohort.outcome.name
+        if scale == "ratio":
+            label = f"{str(fit.ratio_name).capitalize()} for {name}"
+        elif scale == "percent":
+            logged = fit.cohort.outcome.transform == "log"
+            quantity = "geometric mean" if logged else str(fit.ratio_name).removesuffix(" ratio")
+            label = f"Percent change in {quantity} of {name}"
+        return label if level is None else f"{label} ({100 * level:g}% interval)"
+
+    def importance(self, ax: Axes | None = None) -> Axes:
+        """Bars from 0 to 1, with the prior probability marked where there is one."""
+        table, groups = self.fit.importance(), self.fit.cohort.groups
+        label = "Posterior inclusion probability" if "pip" in table else "Importance"
+        parts = split(table)
+        headings = [f"{group} " for group in groups]
+        size = rows_size([*headings, *self.fit.cohort.names], panels=len(parts))
+        with self.canvas(ax, len(parts), size=size, sharey=True) as panels:
+            for panel, (title, part) in zip(panels, parts.items(), strict=True):
+                importance_bars(panel, part, label, groups)
+                panel.set_title(wrap(title))
+        return panels[0]
+
+    def coefficients(
+        self, ax: Axes | None = None, *, level: float = 0.95, scale: Scale = "link"
+    ) -> Axes:
+        table = self.fit.coefficients(level=level, scale=scale)
+        if table.empty:
+            raise InputError("This fit has no coefficients to plot. Try plot.single().")
+        name = "Coefficient" if scale == "link" else self.effect_label(scale)
+        return self.forest(ax, table, f"{name} ({100 * level:g}% interval)", scale)
+
+    def overall(
+        self,
+        ax: Axes | None = None,
+        *,
+        group: str | None = None,
+        level: float = 0.95,
+        scale: Scale = "link",
+    ) -> Axes:
+        table = self.fit.overall(group, level=level, scale=scale)
+        moved = "all exposures" if group is None else f"the exposures in {group}"
+        with self.canvas(ax, ylabel=self.effect_label(scale, level)) as (panel,):
+            curve(panel, table, f"Quantile of {moved}, against their medians", scale, points=True)
+        return panel
+
+    def single(self, ax: Axes | None = None, *, level: float = 0.95, scale: Scale = "link") -> Axes:
+        parts = split(self.fit.single(level=level, scale=scale), keep=2)
+        size = rows_size(self.fit.cohort.names, 3, len(parts))
+        label = f"{self.effect_label(scale, level)}, 75th against 25th percentile"
+        with self.canvas(ax, len(parts), size=size, sharex=True, sharey=True) as panels:
+            for panel, (title, part) in zip(panels, parts.items(), strict=True):
+                held = part.rename(lambda at: f"Others at {100 * at:g}th", level=1).swaplevel()
+                forest(panel, held.rename_axis([None, None]), label, scale)
+                panel.set_title(wrap(title))
+        return panels[0]
+
+    def interactions(
+        self, ax: Axes | None = None, *, level: float = 0.95, scale: Scale = "link"
+    ) -> Axes:
+        table = self.fit.interactions(level=level, scale=scale)
+        against = "minus" if scale == "link" else "relative to"
+        label = f"Effect with the others high, {against} that with them low"
+        return self.forest(ax, table, f"{label} ({100 * level:g}% interval)", scale)
+
+    def curves(
+        self,
+        ax: Axes | None = None,
+        *,
+        exposures: Sequence[str] = (),
+        points: int = 25,
+        level: float = 0.95,
+        scale: Scale = "link",
+    ) -> Axes:
+        """A panel for each of `exposures`, or for all, on one vertical scale."""
+        names = _names("exposures", exposures, self.fit.cohort.names) or self.fit.cohort.names
+        table = self.fit.curves(points=points, level=level, scale=scale)
+        size = {1: (4.6, 3.2), 2: (3.4, 2.8), 3: (2.33, 2.4)}.get(len(names), (1.75, 1.75))
+        label = self.effect_label(scale, level)
+        with self.canvas(ax, len(names), size=size, sharey=True, ylabel=label) as panels:
+            for panel, name in zip(panels, names, strict=True):
+                own = table[table.index.get_level_values(-2) == name].droplevel(-2)
+                curve(panel, own, name, scale, log=self._logged(name))
+        return panels[0]
+
+    def surface(
+        self,
+        a: str,
+        b: str,
+        ax: Axes | None = None,
+        *,
+        points: int = 13,
+        level: float = 0.95,
+        scale: Scale = "link",
+    ) -> Axes:
+        """The estimate in colour, and hatching where nobody was observed."""
+        table = self.fit.surface(a, b, points=points, level=level, scale=scale)
+        parts = split(table, keep=2)
+        norm = surface_colours(table["estimate"][table["supported"]], scale)
+        size = (4.6, 3.4) if len(parts) == 1 else (3.5, 2.8)
+        log = (self._logged(a), self._logged(b))
+        with self.canvas(ax, len(parts), size=size) as panels:
+            for panel, (title, part) in zip(panels, parts.items(), strict=True):
+                surface(panel, part, self.effect_label(scale), scale, log=log, norm=norm)
+                panel.set_title(wrap(title))
+        return panels[0]
+
+    def slices(
+        self,
+        a: str,
+        b: str,
+        ax: Axes | None = None,
+        *,
+        points: int = 13,
+        level: float = 0.95,
+        scale: Scale = "link",
+    ) -> Axes:
+        """The response to `a` at a low, middle and high value of `b`: three rows of the surface.
+
+        Parallel curves mean that the two do not interact.
+        """
+        table = self.fit.surface(a, b, points=points, level=level, scale=scale)
+        cohort = self.fit.cohort
+        j, held = cohort.names.index(b), table.index.get_level_values(-1).unique()
+        if not cohort.exposures[j].levels and len(held) > 3:
+            exposure = cohort.exposures[j]
+            aims = cohort.original(j, cohort.quantiles(np.array([0.1, 0.5, 0.9]))[:, j])
+            gaps = exposure.to_analysed(held.to_numpy(float))[:, None] - exposure.to_analysed(aims)
+            held = held[np.unique(np.abs(gaps).argmin(axis=0))]
+        parts = split(table[table.index.get_level_values(-1).isin(held) & table["supported"]], 2)
+        size = (4.6, 3.2) if len(parts) == 1 else (3.5, 2.8)
+        label = self.effect_label(scale, level)
+        with self.canvas(ax, len(parts), size=size, sharey=True, ylabel=label) as panels:
+            for panel, (title, part) in zip(panels, parts.items(), strict=True):
+                lines = {
+                    f"{b} = {wrap(value)}": part[part.index.get_level_values(1) == value].droplevel(
+                        1
+                    )
+                    for value in held
+                }
+                curve(panel, pd.concat(lines), a, scale, log=self._logged(a))
+                panel.set_title(wrap(title))
+        return panels[0]
+
+    def contrast(
+        self, a: Any, b: Any, ax: Axes | None = None, *, level: float = 0.95, scale: Scale = "link"
+    ) -> Axes:
+        table = self.fit.contrast(a, b, level=level, scale=scale)
+        return self._rows(ax, table, "Contrast", self.effect_label(scale, level), scale)
+
+    def predict(
+        self,
+        ax: Axes | None = None,
+        *,
+        rows: Any = None,
+        covariates: bool = False,
+        level: float = 0.95,
+    ) -> Axes:
+        """Each row's prediction: by name if they are few, otherwise in rising order."""
+        table = self.fit.predict(rows, covariates=covariates, level=level)
+        label = f"Linear predictor for {self.fit.cohort.outcome.name} ({100 * level:g}% interval)"
+        return self._rows(ax, table, "Row", label, None)
+
+    def _rows(
+        self, ax: Axes | None, table: pd.DataFrame, noun: str, label: str, scale: Scale | None
+    ) -> Axes:
+        parts = split(table)
+        if len(table) <= MOST_NAMED_ROWS * len(parts) and table.index.is_unique:
+            return self.forest(
+                ax, table.rename(lambda row: f"{noun} {row}", level=-1), label, scale
+            )
+        ranked = {
+            name: part.sort_values("estimate").set_axis(range(1, len(part) + 1))
+            for name, part in parts.items()
+        }
+        with self.canvas(ax, ylabel=label) as (panel,):
+            curve(panel, pd.concat(ranked), f"{noun}s, in order of their estimates", scale)
+        return panel
+
+    def _logged(self, name: str) -> bool:
+        cohort = self.fit.cohort
+        return cohort.exposures[cohort.names.index(name)].transform == "log"
+
+
+def _names(argument: str, asked: Sequence[str], known: Sequence[str]) -> list[str]:
+    names = [asked] if isinstance(asked, str) else list(asked)
+    for name in names:
+        check_choice(argument, name, known)
+    return names

@@ -1,0 +1,136 @@
+"""Colours, type, and the treatment of axes and of users' text."""
+
+import textwrap
+from collections.abc import Iterable
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from matplotlib import cycler, ticker
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+
+from coexpose.results.tables import Scale
+
+# Okabe and Ito's colours. Series also differ by marker and dash, for print in grey.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
+DASHES = ("-", "--", "-.", ":")
+INK, GREY, PALE, ALARM = "#222222", "#767676", "#E4E4E4", "#B3261E"
+DIVERGING, SEQUENTIAL = "RdBu_r", "cividis"
+PAGE_WIDTH = 7.0  # inches: a journal's two columns
+
+SETTINGS: dict[Any, Any] = {
+    "text.parse_math": False,
+    "text.usetex": False,
+    "text.color": INK,
+    "font.size": 8.5,
+    "axes.titlesize": 8.5,
+    "axes.labelsize": 8.5,
+    "figure.labelsize": 8.5,
+    "xtick.labelsize": 8,
+    "ytick.labelsize": 8,
+    "legend.fontsize": 8,
+    "legend.frameon": False,
+    "figure.facecolor": "white",
+    "axes.facecolor": "white",
+    "axes.grid": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.7,
+    "axes.edgecolor": INK,
+    "axes.labelcolor": INK,
+    "xtick.color": INK,
+    "ytick.color": INK,
+    "axes.formatter.use_mathtext": False,
+    "axes.formatter.useoffset": False,
+    "axes.prop_cycle": cycler(color=COLOURS),
+    "lines.linewidth": 1.4,
+    "lines.markersize": 4.5,
+}
+
+
+def colour(k: int) -> str:
+    return COLOURS[k % len(COLOURS)]
+
+
+def marker(k: int) -> str:
+    return MARKERS[k % len(MARKERS)]
+
+
+def dash(k: int) -> str:
+    return DASHES[k % len(DASHES)]
+
+
+def wrap(text: object, width: int = 36) -> str:
+    """A name or a value, whole, on lines of at most `width` characters."""
+    shown = f"{text:.4g}" if isinstance(text, float) else str(text)
+    # Control characters have no glyph, and are not allowed in an SVG file.
+    shown = "".join(letter if letter.isprintable() else " " for letter in shown)
+    return "\n".join(textwrap.wrap(shown, width))
+
+
+def split(table: pd.DataFrame, keep: int = 1) -> dict[str, pd.DataFrame]:
+    """One table for each value of the index levels before the last `keep`, by its label."""
+    leading = list(range(table.index.nlevels - keep))
+    if not leading:
+        return {"": table}
+    names = [f"{name}: " if name else "" for name in table.index.names[: len(leading)]]
+    parts = {}
+    for key, part in table.groupby(level=leading if leading[1:] else 0, sort=False, dropna=False):
+        values = key if isinstance(key, tuple) else (key,)
+        label = ", ".join(f"{name}{value}" for name, value in zip(names, values, strict=True))
+        parts[label] = part.droplevel(leading)
+    return parts
+
+
+def name_ticks(axis: Axis, names: Iterable[object], width: int = 36, **text: Any) -> None:
+    """One labelled tick for each name, at 0, 1, 2, ..."""
+    labels = [wrap(name, width) for name in names]
+    axis.set_ticks(range(len(labels)), labels, parse_math=False, **text)
+    axis.set_tick_params(length=0)
+
+
+class _RoundNumbers(ticker.Locator):
+    """A handful of round values on a logarithmic axis, however narrow or wide its range."""
+
+    def __call__(self) -> list[float]:
+        assert self.axis is not None
+        low, high = sorted(self.axis.get_view_interval())
+        if high < 5 * low:
+            values = ticker.MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(low, high)
+        else:
+            steps = (1, 2, 5) if high < 40 * low else (1, 3) if high < 300 * low else (1,)
+            values = ticker.LogLocator(subs=steps, numticks=6).tick_values(low, high)
+        return [value for value in values if low <= value <= high]
+
+
+def _plain_number(value: float, _: int | None = None) -> str:
+    return f"{value:,.0f}" if 1e4 <= value < 1e7 else f"{value:g}"
+
+
+def log_axis(ax: Axes, which: Literal["x", "y"]) -> None:
+    """A logarithmic axis, labelled with ordinary numbers."""
+    ax.set(**{f"{which}scale": "log"})
+    round_log_ticks(ax.xaxis if which == "x" else ax.yaxis)
+
+
+def round_log_ticks(axis: Axis) -> None:
+    axis.set_major_locator(_RoundNumbers())
+    axis.set_major_formatter(ticker.FuncFormatter(_plain_number))
+    axis.set_minor_locator(ticker.NullLocator())
+
+
+def effect_axis(ax: Axes, which: Literal["x", "y"], scale: Scale | None) -> None:
+    """The line of no effect, on a logarithmic axis for ratios. `None` is for levels: no line."""
+    if scale == "ratio":
+        log_axis(ax, which)
+    if scale is not None:
+        line = ax.axvline if which == "x" else ax.axhline
+        line(float(scale == "ratio"), color=GREY, linewidth=0.7, zorder=0.9)
+
+
+def bounded(table: pd.DataFrame, column: str) -> np.ndarray:
+    """A column's values, with nothing to draw where they are infinite or the column is absent."""
+    values = table[column if column in table else "estimate"].to_numpy(dtype=float)
+    return np.where(np.isfinite(values), values, np.nan)
