@@ -2,7 +2,8 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any
 
 from numba.core import event
@@ -10,6 +11,23 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 Update = Callable[[float, str], None]
+
+_CHECKING = ContextVar("checking", default=False)
+
+
+class _ChecksPassed(BaseException):
+    """Ends a method that `checks_only` started."""
+
+
+@contextmanager
+def checks_only() -> Iterator[None]:
+    """Leave the block at the first progress bar: a method has checked its input by then."""
+    token = _CHECKING.set(True)
+    try:
+        with suppress(_ChecksPassed):
+            yield
+    finally:
+        _CHECKING.reset(token)
 
 
 class _CompileNotice(event.Listener):
@@ -31,6 +49,8 @@ class _CompileNotice(event.Listener):
 @contextmanager
 def progress_bar(title: str, progress: bool | None) -> Iterator[Update]:
     """Yield `update(share done, status)`. By default the bar shows in terminals and notebooks."""
+    if _CHECKING.get():
+        raise _ChecksPassed
     if progress is False:
         yield lambda share, status: None
         return
