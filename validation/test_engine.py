@@ -24,15 +24,15 @@ def test_a_smooth_of_a_fixed_index(name, real, reference):
     design = np.c_[np.ones(len(u)), basis(u), data[list(known["gamma"])]]
     family = (families.Gaussian if outcome == "y" else families.Binomial)(data[outcome])
     best = select(design, family, [Penalty(1, basis.penalty)], METHODS[method])
-    rows = np.c_[np.ones(11), basis(whole["u"])]
-    se = np.sqrt(np.diag(rows @ best.covariance[:10, :10] @ rows.T))
-    assert_allclose(criterion(best, METHODS[method]), known["criterion"], atol=1e-4)
     assert_allclose(best.coefficients[10:], list(known["gamma"].values()), atol=1e-4)
     if outcome == "high":
         # The best lambda is infinite. mgcv stops short of it, so the fits meet at mgcv's lambda.
         assert_allclose(best.edf.sum(), 8, atol=1e-4)
+        assert criterion(best) <= known["criterion"]
         best = fit(design, family, best.penalties, [known["lambda"]])
-        se = np.sqrt(np.diag(rows @ best.covariance[:10, :10] @ rows.T))
+    assert_allclose(criterion(best, METHODS[method]), known["criterion"], atol=1e-4)
+    rows = np.c_[np.ones(11), basis(whole["u"])]
+    se = np.sqrt(np.diag(rows @ best.covariance[:10, :10] @ rows.T))
     assert_allclose(rows @ best.coefficients[:10], known["fit"], atol=1e-4)
     assert_allclose(se, known["se"], atol=1e-4)
     assert_allclose(best.scale, known["scale"], atol=1e-4)

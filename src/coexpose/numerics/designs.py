@@ -129,7 +129,7 @@ class Banded(Design):
 
 
 class PerCategory(Design):
-    """One copy of a design for each of several predictors. Coefficients run category by category."""
+    """One copy of a design for each of several predictors, whose coefficients follow in turn."""
 
     def __init__(self, design: Design, categories: int) -> None:
         self.design, self.categories = design, categories

@@ -39,7 +39,7 @@ class AliasedError(FitError):
                 "fit for its effect to be estimated. Remove it."
             )
         return (
-            f"{names[-1]} is aliased with {_listed(names[:-1])}: it is an exact combination of "
+            f"{names[-1]} is aliased with {listed(names[:-1])}: it is an exact combination of "
             "them, so their effects cannot be told apart. Remove one of them."
         )
 
@@ -50,14 +50,14 @@ class SeparationError(FitError):
     def _message(self, names: list[str]) -> str:
         return (
             f"Separation: the outcome is predicted perfectly, in some or all rows, by "
-            f"{_listed(names)}, so the estimate is infinite. Merge categories that have no "
+            f"{listed(names)}, so the estimate is infinite. Merge categories that have no "
             "events (or only events), or remove the term."
         )
 
 
 class ConvergenceError(FitError):
     def _message(self, names: list[str]) -> str:
-        where = f" The estimates of {_listed(names)} were still moving." if names else ""
+        where = f" The estimates of {listed(names)} were still moving." if names else ""
         return (
             f"The fit did not converge.{where} Look for extreme values (a log scale may help), "
             "or use fewer terms."
@@ -106,7 +106,7 @@ def moving_columns(design: Design, step: Array) -> list[int]:
     return [int(j) for j in np.argsort(-moves) if moves[j] >= 0.3 * moves.max()]
 
 
-def _listed(names: list[str]) -> str:
+def listed(names: list[str]) -> str:
     if len(names) > 8:
         return f"{', '.join(names[:6])} and {len(names) - 6} more"
     return " and ".join([", ".join(names[:-1]), names[-1]]) if len(names) > 1 else "".join(names)

@@ -22,7 +22,7 @@ from coexpose.numerics.smoothing import criterion, select
 
 
 class Visits:
-    """Who each row belongs to and when, and which parts the covariance has. Rows are in any order."""
+    """Who each row belongs to and when, and the parts of the covariance. Rows are in any order."""
 
     def __init__(
         self, subject: Array, visit: Array | None = None, *, slope: bool = False, ar1: bool = False

@@ -6,18 +6,42 @@ from coexpose.arrays import Array
 
 
 def sandwich(
-    influence: Array, frequency: Array | None = None, clusters: Array | None = None
+    influence: Array,
+    frequency: Array | None = None,
+    clusters: Array | None = None,
+    strata: Array | None = None,
 ) -> Array:
     """The covariance of the sum of `influence` (n, p), such as `Solution.influence()`.
 
-    The m independent units are `clusters` (codes 0, 1, ...), or else rows, each standing for
-    `frequency` of them. The factor m / (m - 1) is that of R's survey package.
+    The independent units are `clusters` (codes 0, 1, ...), or else rows. `frequency` says how
+    many identical units each stands for, and `strata` gives each unit's stratum: a unit with no
+    rows, such as one outside a subpopulation, counts with a total of zero.
+
+    As in R's survey package, a stratum of m units has the factor m / (m - 1). A stratum's only
+    unit is compared with the mean of all units (`survey.lonely.psu = "adjust"`).
     """
+    totals = influence
     if clusters is not None:
-        totals = [np.bincount(clusters, column) for column in influence.T]
-        influence, frequency = np.column_stack(totals)[np.bincount(clusters) > 0], None
-    counts = np.ones(len(influence)) if frequency is None else frequency
-    units, present = counts.sum(), counts > 0
-    counts = counts[present, None]
-    deviations = (influence[present] / counts - influence.sum(axis=0) / units) * np.sqrt(counts)
-    return units / (units - 1) * (deviations.T @ deviations)
+        totals = _sums(clusters, influence, 0 if strata is None else len(strata))
+    counts = np.ones(len(totals)) if frequency is None else frequency
+    if strata is None:
+        strata = np.zeros(len(totals), np.int64)
+    sizes = np.bincount(strata, counts)
+    means = _sums(strata, totals, 0) / sizes.clip(1)[:, None]
+    means[sizes <= 1] = totals.sum(axis=0) / sizes.sum()
+    deviations = totals / counts.clip(1)[:, None] - means[strata]
+    deviations *= np.sqrt(counts * (sizes / (sizes - 1).clip(1))[strata])[:, None]
+    return np.asarray(deviations.T @ deviations)
+
+
+def degrees_of_freedom(
+    clusters: Array, frequency: Array | None = None, strata: Array | None = None
+) -> int:
+    """Units less strata, counting only those that hold a row."""
+    present = np.flatnonzero(np.bincount(clusters))
+    units = len(present) if frequency is None else int(frequency[present].sum())
+    return units - (1 if strata is None else len(np.unique(strata[present])))
+
+
+def _sums(codes: Array, matrix: Array, least: int) -> Array:
+    return np.column_stack([np.bincount(codes, column, least) for column in matrix.T])

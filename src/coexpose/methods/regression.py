@@ -1,0 +1,242 @@
+"""From a cohort to the likelihood engine and back: what the frequentist methods share."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypedDict
+
+import numpy as np
+from scipy import special
+
+from coexpose.arrays import Array
+from coexpose.data.cohort import Cohort, Variable
+from coexpose.errors import InputError
+from coexpose.numerics import families
+from coexpose.numerics.estimates import Normal
+from coexpose.numerics.families import Family
+from coexpose.numerics.identifiability import FitError, listed
+from coexpose.numerics.mixed import Visits
+from coexpose.numerics.penalised import Solution
+from coexpose.numerics.sandwich import degrees_of_freedom, sandwich
+from coexpose.numerics.smoothing import select
+from coexpose.sampling.bootstrap import Units
+from coexpose.sampling.memory import check_memory
+
+FEATURES = ("entry", "offset", "subject", "frequency", "survey")  # what `regress` honours
+INTERCEPT = "(intercept)"
+_FAMILIES: dict[str, type[Family]] = {
+    "gaussian": families.Gaussian,
+    "binomial": families.Binomial,
+    "poisson": families.Poisson,
+    "negbin": families.NegativeBinomial,
+    "multinomial": families.Multinomial,
+}
+
+
+class RowOptions(TypedDict):
+    weights: Array | None
+    frequency: Array | None
+    offset: Array | None
+
+
+def row_options(cohort: Cohort) -> RowOptions:
+    """The keywords that every family takes. Sampling weights are scaled to average one."""
+    weights, frequency = _analysed(cohort.weights), _analysed(cohort.frequency)
+    if weights is not None:
+        weights = weights / np.average(weights, weights=frequency)
+    return RowOptions(weights=weights, frequency=frequency, offset=_analysed(cohort.offset))
+
+
+def family_of(cohort: Cohort) -> Family:
+    """The cohort's outcome, with its weights, frequencies and offset."""
+    options = row_options(cohort)
+    if cohort.time is not None:
+        return families.Cox(cohort.time.analysed, cohort.y, _analysed(cohort.entry), **options)
+    return _FAMILIES[cohort.family](cohort.y, **options)
+
+
+def visits_of(cohort: Cohort, *, random_slope: bool = False, ar1: bool = False) -> Visits | None:
+    """The structure of a mixed model, or None where the cohort's rows are fitted as independent.
+
+    A mixed model needs a Gaussian outcome, a subject seen twice, and one weight for each subject.
+    """
+    subject, obstacle = _analysed(cohort.subject), None
+    if subject is None or len(np.unique(subject)) == cohort.n:
+        obstacle = "repeated measures, and no `subject` of this study has two rows"
+    elif cohort.family != "gaussian":
+        obstacle = f"a Gaussian outcome, and {cohort.outcome.name!r} is {cohort.family}"
+    elif cohort.frequency is not None:
+        obstacle = f"one row for each measurement, and {cohort.frequency.name!r} counts rows"
+    elif cohort.weights is not None and not _constant_within(subject, cohort.weights.values):
+        obstacle = f"one weight for each subject, and {cohort.weights.name!r} varies within them"
+    elif cohort.visit is None and (random_slope or ar1):
+        obstacle = "the time of each row, and the study has no `visit`"
+    if subject is None or obstacle:
+        if random_slope or ar1:
+            option = "random_slope" if random_slope else "ar1"
+            raise InputError(f"{option}=True needs {obstacle}. Change that, or leave it out.")
+        return None
+    visit = _analysed(cohort.visit)
+    if visit is not None and random_slope and _constant_within(subject, visit):
+        raise InputError(
+            "random_slope=True needs subjects seen at different times, and each one's `visit` is "
+            "the same in all its rows. Give the time of each row, or leave random_slope out."
+        )
+    if visit is not None and ar1:
+        repeats = cohort.n - len(np.unique(np.column_stack([subject, visit]), axis=0))
+        if repeats:
+            raise InputError(
+                f"ar1=True needs one row for each subject and visit, and {repeats:,} rows repeat "
+                "another's. Average or remove them, or leave ar1 out."
+            )
+    return Visits(subject, visit, slope=random_slope, ar1=ar1)
+
+
+@contextmanager
+def named_errors(terms: Sequence[str]) -> Iterator[None]:
+    """Turn the engine's `FitError` into an `InputError` that names the design's `terms`."""
+    try:
+        yield
+    except FitError as error:
+        # A multinomial design repeats its terms for each category.
+        copies = max(error.columns, default=0) // len(terms) + 1
+        raise InputError(error.explain([*terms] * copies)) from None
+
+
+@dataclass(frozen=True)
+class Terms:
+    """A design matrix: a method's own columns, the covariates, then any intercept.
+
+    Columns are centred, so that one such as the calendar year costs no precision. Only the
+    intercept differs from that of the plain columns, and `uncentred` restores it.
+    """
+
+    matrix: Array  # (n, terms)
+    names: tuple[str, ...]
+    centres: Array  # (terms,)
+    intercept: bool
+
+    def uncentred(self, estimate: Normal) -> Normal:
+        if not self.intercept:
+            return estimate
+        change = np.eye(len(self.names))
+        change[-1] -= self.centres
+        return estimate.combine(np.kron(np.eye(len(estimate.mean) // len(change)), change))
+
+
+def terms_of(cohort: Cohort, columns: Array, names: Sequence[str]) -> Terms:
+    """The design for `columns` (n, len(names)), adjusted for the cohort's covariates."""
+    intercept = cohort.family != "survival"
+    every = (*names, *cohort.terms, *[INTERCEPT] * intercept)
+    check_size(cohort, every)
+    matrix = np.ones((cohort.n, len(every)), order="F")
+    varying = matrix[:, : len(every) - intercept]
+    varying[:, : len(names)], varying[:, len(names) :] = columns, cohort.x
+    first = varying[0].copy()
+    varying -= first  # a constant column is now exactly zero
+    means = varying.mean(axis=0)
+    varying -= means
+    return Terms(matrix, every, np.r_[first + means, [0.0] * intercept], intercept)
+
+
+def check_size(cohort: Cohort, terms: Sequence[str]) -> None:
+    """Refuse a design with too many terms for the rows, or for the memory."""
+    rows = cohort.n if cohort.frequency is None else int(cohort.frequency.values.sum())
+    if len(terms) >= rows:
+        raise InputError(
+            f"The model has {len(terms):,} terms ({listed([repr(term) for term in terms])}) and "
+            f"only {rows:,} rows. Use fewer terms, or a method that shrinks them: npb or bkmr."
+        )
+    size = len(terms) * (len(cohort.outcome.levels) - 1 if cohort.family == "multinomial" else 1)
+    needed = 8.0 * size * (4 * cohort.n + 8 * size)
+    check_memory(f"A model of {size:,} terms on {cohort.n:,} rows", needed, "Use fewer terms.")
+
+
+def needs_sandwich(cohort: Cohort) -> bool:
+    """Whether the likelihood of independent rows would misstate the standard errors."""
+    # A Poisson model of a 0/1 outcome is a model of risks, whose variance is not Poisson's.
+    risks = cohort.family == "poisson" and cohort.offset is None and cohort.y.max() <= 1
+    return cohort.weights is not None or cohort.subject is not None or bool(risks)
+
+
+def linearised(cohort: Cohort, estimates: Array, influence: Array) -> Normal:
+    """Estimates whose errors are the sum of the rows of `influence` (n, m).
+
+    The covariance is between the cohort's independent units: rows, subjects, or a survey's primary
+    sampling units within their strata. Intervals are t, on units less strata.
+    """
+    units = Units.of(cohort)
+    df = degrees_of_freedom(units.of_row, units.copies, units.strata)
+    if df < 1:
+        raise InputError(
+            f"The {cohort.n:,} rows come from {len(np.unique(units.of_row)):,} subjects or primary "
+            "sampling units, with no two in one stratum, so there is nothing to estimate a "
+            "standard error from. Check the `subject`, `psu` and `strata` columns."
+        )
+    covariance = sandwich(influence, units.copies, units.of_row, units.strata)
+    return Normal.from_covariance(estimates, covariance, df)
+
+
+def uncertainty(cohort: Cohort, solution: Solution, *, robust: bool = False) -> Normal:
+    """A fit of independent rows, with the covariance that the cohort's design calls for."""
+    if robust or needs_sandwich(cohort):
+        return linearised(cohort, solution.coefficients, solution.influence())
+    family = solution.family
+    df = family.n - float(solution.edf.sum()) if family.free_scale else np.inf
+    return Normal.from_covariance(solution.coefficients, solution.covariance, df)
+
+
+def uncertainty_words(cohort: Cohort, *, robust: bool = False) -> str:
+    """How `uncertainty` found the standard errors, for a methods paragraph."""
+    if cohort.weights is not None:
+        return (
+            f"Estimates were weighted by {cohort.weights.name}, and standard errors were "
+            "design-based, by Taylor linearisation."
+        )
+    if cohort.subject is not None:
+        return f"Standard errors were robust (sandwich), clustered by {cohort.subject.name}."
+    kind = "robust (sandwich)" if robust or needs_sandwich(cohort) else "model-based"
+    return f"Standard errors were {kind}."
+
+
+def dispersion_notes(cohort: Cohort, solution: Solution) -> tuple[str, ...]:
+    """For a fit with model-based errors: a note if counts vary more than Poisson's."""
+    family, edf = solution.family, float(solution.edf.sum())
+    if not isinstance(family, families.Poisson):
+        return ()
+    ratio, df = family.pearson_scale(solution.at, edf), family.n - edf
+    if ratio < 1.1 or special.chdtrc(df, ratio * df) > 0.01:
+        return ()
+    return (
+        f"{cohort.outcome.name} varies {ratio:.2f} times as much as a Poisson count would, so "
+        "Poisson intervals are too narrow. Use family='negbin'.",
+    )
+
+
+@dataclass(frozen=True)
+class Regression:
+    estimate: Normal  # in the order of `terms.names`, and category by category if multinomial
+    terms: Terms
+    solution: Solution  # on the centred `terms.matrix`: a start for refits
+    notes: tuple[str, ...]
+
+
+def regress(
+    cohort: Cohort, columns: Array, names: Sequence[str], *, robust: bool = False
+) -> Regression:
+    """The cohort's outcome on `columns` (n, len(names)) and its covariates, without a penalty."""
+    terms = terms_of(cohort, columns, names)
+    with named_errors(terms.names):
+        solution = select(terms.matrix, family_of(cohort), method="ml")
+        estimate = uncertainty(cohort, solution, robust=robust)
+    notes = () if robust or needs_sandwich(cohort) else dispersion_notes(cohort, solution)
+    return Regression(terms.uncentred(estimate), terms, solution, notes)
+
+
+def _analysed(variable: Variable | None) -> Array | None:
+    return None if variable is None else variable.analysed
+
+
+def _constant_within(subject: Array, values: Array) -> bool:
+    _, first, codes = np.unique(subject, return_index=True, return_inverse=True)
+    return bool(np.all(values == values[first][codes]))
