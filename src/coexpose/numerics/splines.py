@@ -1,15 +1,16 @@
 """Spline bases. Each is a set of B-splines times a matrix, so one routine evaluates them all."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from numba import njit
 from numpy.typing import ArrayLike
 
 from coexpose.arrays import Array
+from coexpose.storage.records import record
 
 
-@dataclass(frozen=True)
+@record("Basis")
 class Basis:
     """k functions of one variable: m B-splines times `transform`."""
 
