@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 
 from coexpose.figures import style
+from coexpose.figures.canvas import canvas
 from coexpose.results.tables import Scale
 
 MOST_ANNOTATED = 14  # columns; beyond that the numbers no longer fit their cells
@@ -51,6 +52,14 @@ def heat_map(
     )
     ax.spines[:].set_visible(False)
     colour_bar(ax, mesh, label)
+
+
+def correlation_map(matrix: pd.DataFrame, label: str, ax: Axes | None = None) -> Axes:
+    """A whole figure of a correlation matrix: each pair once, below the diagonal."""
+    pairs = matrix.where(np.tri(len(matrix), k=-1, dtype=bool)).iloc[1:, :-1]
+    with canvas(ax, size=matrix_size(pairs)) as (panel,):
+        heat_map(panel, pairs, label)
+    return panel
 
 
 def surface_colours(estimates: pd.Series, scale: Scale) -> colors.Normalize:

@@ -1,0 +1,52 @@
+"""The `coexpose` command.
+
+Modules here import pandas and the methods inside their functions, so that `--help` is quick.
+"""
+
+import warnings
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from coexpose import __version__
+from coexpose.cli import messages
+from coexpose.cli.config import from_config
+from coexpose.errors import InputError
+
+app = App(
+    name="coexpose",
+    help="Health effects of exposure mixtures. Start with `coexpose demo`.",
+    version=__version__,
+    config=from_config,
+    default_parameter=Parameter(
+        consume_multiple=True,
+        negative_bool=(),
+        negative_iterable=(),
+        json_list=False,
+        show_default=False,
+    ),
+)
+
+_COMMANDS = {
+    "demo": "Analyse a made-up cohort, and write its report.",
+    "describe": "Check a study's file, and show who is in it.",
+    "fit": "Fit mixture models to a cohort, and write the report, tables and figures.",
+    "report": "Write the report of saved fits.",
+}
+for _place, (_name, _help) in enumerate(_COMMANDS.items()):
+    app.command(f"coexpose.cli.{_name}:{_name}", name=_name, help=_help, sort_key=_place)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    with warnings.catch_warnings():
+        warnings.showwarning = messages.warning_printer()
+        try:
+            command, given, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
+            return command(*given.args, **given.kwargs) or 0
+        except (CycloptsError, InputError) as error:
+            messages.say(f"Error: {error}")
+            return messages.BAD_INPUT
+        except KeyboardInterrupt:
+            messages.say("Interrupted.")
+            return messages.INTERRUPTED

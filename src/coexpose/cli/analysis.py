@@ -1,0 +1,84 @@
+"""Running methods one after another, and keeping whatever they finish."""
+
+import traceback
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
+
+from coexpose.cli import messages
+from coexpose.cli.folder import Folder
+from coexpose.errors import InputError
+
+if TYPE_CHECKING:
+    from coexpose.results.fit import Fit
+
+Job = Callable[[], "Fit"]
+
+
+def analyse(jobs: Mapping[str, Job], folder: Folder, *, quiet: bool = False) -> int:
+    """Run each method's job, save its fit at once, and report on all. Returns the exit status."""
+    from coexpose.reporting.sections import Section, fit_section, study_section, subject_of
+
+    fits: dict[str, Fit] = {}
+    failures: dict[str, str] = {}
+    status = 0
+    for method, job in jobs.items():
+        try:
+            fit = fits[method] = job()
+            folder.save(method, fit)
+            if not quiet:
+                messages.show(f"{fit.summary()}\n")
+            if fit.interrupted:
+                raise KeyboardInterrupt
+        except KeyboardInterrupt:
+            if not fits:
+                raise
+            messages.say("Interrupted. Writing the report of what there is.")
+            failures |= {name: "the run was interrupted." for name in jobs if name not in fits}
+            status = messages.INTERRUPTED
+            break
+        except Exception as error:
+            if len(jobs) == 1 and not fits:
+                raise
+            failures[method] = _reported(method, error)
+            status = messages.FAILED
+    if not fits:
+        return status
+
+    first, formats = next(iter(fits.values())), folder.output.figures
+    sections = [study_section(first.describe(), first.data_lines(), formats, subject_of(first))]
+    for method, fit in fits.items():
+        try:
+            sections.append(fit_section(fit, formats, folder.output.scale))
+        except Exception as error:
+            failures[method] = _reported(method, error)
+            status = status or messages.FAILED
+    for method, reason in failures.items():
+        sections.append(Section(method, method, alerts=[f"{method} did not finish: {reason}"]))
+    folder.publish(sections)
+    return status
+
+
+def _reported(method: str, error: Exception) -> str:
+    """Tell the user why a method failed. Anything but bad input is our fault, so say where."""
+    if isinstance(error, InputError):
+        messages.say(f"Error in {method}: {error}")
+        return str(error)
+    messages.say(f"Error in {method}:\n{''.join(traceback.format_exception(error))}")
+    # The report is shared, and the text of an unforeseen error might quote the data.
+    return f"it stopped with {type(error).__name__}."
+
+
+def rehearsed(job: Job) -> Job:
+    """Make a job's checks now, and return what is left of it: nothing, unless it samples."""
+    from coexpose.sampling.progress import checks_only
+
+    try:
+        with checks_only():
+            fit = job()
+            return lambda: fit
+    except InputError:
+        raise
+    except Exception:
+        # It fails again in its turn, where that costs the other methods nothing.
+        return job
+    return job

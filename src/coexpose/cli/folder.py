@@ -1,0 +1,109 @@
+"""The folder of results. Nothing in it is ever overwritten or deleted."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from coexpose.cli import messages
+from coexpose.cli.config import config_text
+from coexpose.cli.options import Output
+from coexpose.errors import InputError
+from coexpose.methods import METHODS
+from coexpose.storage.atomic import write_atomically
+
+if TYPE_CHECKING:
+    from coexpose.reporting.sections import Section
+    from coexpose.results.fit import Fit
+
+_SECTIONS = (*METHODS, "study", "simulate", "compare")
+_REPORT = ("report.html", *(f"{sub}/{key}_*" for sub in ("tables", "figures") for key in _SECTIONS))
+_RUN = ("analysis.toml", *(f"{key}.nc" for key in _SECTIONS))
+
+
+class Folder:
+    """Checked when it is made, and untouched until there is a result to write.
+
+    `options` are the dataclasses that analysis.toml records. Without them, the command only
+    reports on an earlier run, whose fits and analysis.toml stay where they are.
+    """
+
+    def __init__(self, output: Output, command: str, options: Sequence[Any] = ()) -> None:
+        self.output, self.command, self.options = output, command, options
+        self.path = (output.out or unused(Path("coexpose-results"))).expanduser()
+        self._begun = False
+        with self._explained():
+            nearest = next(path for path in (self.path, *self.path.parents) if path.exists())
+            places = [self.path / sub for sub in ("tables", "figures", "earlier")]
+            for place in (nearest, *filter(Path.exists, places)):
+                tempfile.TemporaryFile(dir=place).close()
+            earlier = self._earlier_results()
+        if earlier and not output.force:
+            raise InputError(
+                f"{self.path} already holds results ({earlier[0].relative_to(self.path)}). "
+                "Choose another --out, or add --force to replace them."
+            )
+
+    def write(self, name: str, content: bytes) -> Path:
+        path = self._make_way(name)
+        write_atomically(path, content, private=False)
+        return path
+
+    def save(self, key: str, fit: "Fit") -> None:
+        fit.save(self._make_way(f"{key}.nc"))
+
+    def publish(self, sections: Sequence["Section"]) -> None:
+        """Write the sections' tables and figures, and the report that shows them."""
+        from coexpose.reporting.page import page
+
+        for section in sections:
+            for name, content in section.files(self.output.figures).items():
+                self.write(name, content)
+        messages.show(f"Report: {self.write('report.html', page(sections).encode())}")
+
+    def _make_way(self, name: str) -> Path:
+        if not self._begun:
+            self._begun = True
+            # All of an earlier run goes, so that its files are never taken for this one's.
+            if earlier := self._earlier_results():
+                self._set_aside(earlier)
+                messages.say(f"The earlier results are now in {self._archive}.")
+            if self.options:
+                text = config_text(self.command, [*self.options, self.output], self.path)
+                self.write("analysis.toml", text.encode())
+        if (path := self.path / name).exists():
+            self._set_aside([path])
+        return path
+
+    def _earlier_results(self) -> list[Path]:
+        patterns = (*_REPORT, *_RUN) if self.options else _REPORT
+        return [path for pattern in patterns for path in sorted(self.path.glob(pattern))]
+
+    @cached_property
+    def _archive(self) -> Path:
+        return unused(self.path / "earlier" / "run")
+
+    def _set_aside(self, paths: Sequence[Path]) -> None:
+        with self._explained():
+            for path in paths:
+                target = self._archive / path.relative_to(self.path)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                path.rename(target)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise InputError(
+                f"Could not write in {self.path}: {error.strerror}. Choose another --out."
+            ) from error
+
+
+def unused(path: Path) -> Path:
+    """`path`, or else the first of `path-2`, `path-3`, ... that does not exist."""
+    names = (path.name if k == 1 else f"{path.name}-{k}" for k in count(1))
+    return next(free for free in map(path.with_name, names) if not free.exists())

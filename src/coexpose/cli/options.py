@@ -1,0 +1,111 @@
+"""The options that several commands share. Each dataclass is one panel of `--help`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+
+from cyclopts import Group, Parameter
+
+from coexpose.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+T = TypeVar("T")
+
+Columns = Annotated[tuple[str, ...], Parameter(metavar="COLUMN...")]
+Column = Annotated[str | None, Parameter(metavar="COLUMN")]
+Pairs = Annotated[tuple[str, ...], Parameter(metavar="NAME=VALUE...")]
+
+
+def panel(title: str, place: int) -> Callable[[type[T]], type[T]]:
+    """Make a dataclass's fields options of their own, listed under `title`."""
+    return Parameter(name="*", group=Group(title, sort_key=place))
+
+
+def pairs(option: str, texts: Sequence[str], example: str) -> dict[str, str]:
+    """`NAME=VALUE` texts by name. Either side may begin with an equals sign of its own."""
+    found: dict[str, str] = {}
+    for text in texts:
+        rest, _, value = text[1:].partition("=")
+        name = text[:1] + rest
+        if not value:
+            raise InputError(f"{option} {text!r} has no value. Write it as {option} {example}.")
+        if name in found:
+            raise InputError(f"{option} names {name!r} twice. Give it once.")
+        found[name] = value
+    return found
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """The options that the user set, which leaves the rest to the library's defaults."""
+    return {name: value for name, value in options.items() if value not in (None, (), [], {})}
+
+
+@panel("Data", 0)
+@dataclass(frozen=True)
+class Source:
+    data: Annotated[tuple[Path, ...], Parameter(metavar="FILE...")] = ()
+    "CSV, Excel, SAS, Stata, SPSS, R or Parquet. Several files need --join."
+    _: KW_ONLY
+    join: Column = None
+    "The id on which several files are joined."
+
+    def read(self) -> "pd.DataFrame":
+        raise NotImplementedError
+
+
+@panel("Chains", 7)
+@dataclass(frozen=True, kw_only=True)
+class Chains:
+    chains: int | None = None
+    "How many chains: 4 unless given."
+    ess: float | None = None
+    "Run until every parameter has this effective sample size: 400 unless given."
+    warmup: int | None = None
+    "Warm-up steps in each chain."
+    draws: int | None = None
+    "Take this many draws in each chain, converged or not."
+    max_time: Annotated[float | None, Parameter(metavar="SECONDS")] = None
+    "Stop each method's chains after this long."
+    checkpoint: Annotated[Path | None, Parameter(metavar="FOLDER")] = None
+    "Save the chains here as they run. The same command then resumes them."
+
+    def arguments(self, method: str) -> dict[str, Any]:
+        """The `ChainOptions` that were set. Each method has a checkpoint of its own."""
+        file = self.checkpoint and self.checkpoint / f"{method}.checkpoint"
+        return given(**vars(self) | {"checkpoint": file})
+
+
+@panel("Running", 8)
+@dataclass(frozen=True, kw_only=True)
+class Running:
+    seed: int = 1
+    "One seed gives one result: 1 unless given."
+    jobs: int | None = None
+    "How many cores to use: all unless given."
+    quiet: bool = False
+    "Show neither progress nor summaries."
+
+    def arguments(self) -> dict[str, Any]:
+        """`seed`, `jobs` and `progress`, which every method takes."""
+        from coexpose.sampling.parallel import choose_seed, count_jobs
+
+        progress = False if self.quiet else None
+        return {"seed": choose_seed(self.seed), "jobs": count_jobs(self.jobs), "progress": progress}
+
+
+@panel("Output", 9)
+@dataclass(frozen=True, kw_only=True)
+class Output:
+    out: Annotated[Path | None, Parameter(metavar="FOLDER")] = None
+    "Where the results go. Left out, a new folder here."
+    force: bool = False
+    "Replace results that are there already. They are moved to its folder earlier/."
+    figures: tuple[Literal["png", "svg", "pdf", "tiff"], ...] = ("png", "svg")
+    "Formats of the figure files: png and svg unless given."
+    scale: Literal["link", "ratio", "percent"] = "link"
+    "Show effects as ratios or percent changes, where the outcome has them."
+    config: Annotated[Path | None, Parameter(metavar="FILE", allow_config=False)] = None
+    "An analysis.toml that holds these options. The command line overrides it."

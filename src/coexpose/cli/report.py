@@ -1,0 +1,51 @@
+"""`coexpose report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+import coexpose as cx
+from coexpose.cli import messages
+from coexpose.cli.folder import Folder
+from coexpose.cli.options import Output
+from coexpose.errors import InputError
+
+
+def report(
+    fits: Annotated[tuple[Path, ...], Parameter(metavar="FIT...")],
+    /,
+    *,
+    output: Output = Output(),
+) -> None:
+    """Write the report of saved fits. Nothing is fitted again.
+
+    An `--out` that ends in .html gets the report alone. A folder also gets tables and figures.
+
+    Parameters
+    ----------
+    fits
+        Saved fits, such as results/bkmr.nc, or folders that hold them.
+    """
+    out = output.out and output.out.expanduser()
+    if out and out.suffix.lower() in (".html", ".htm"):
+        if out.exists() and not output.force:
+            raise InputError(f"{out} exists. Choose another --out, or add --force to replace it.")
+        cx.report([cx.load(file) for file in _files(fits)], out, scale=output.scale)
+        messages.show(f"Report: {out}")
+        return
+    from coexpose.reporting.sections import sections_of
+
+    folder = Folder(output, "report")
+    loaded = [cx.load(file) for file in _files(fits)]
+    folder.publish(sections_of(loaded, output.figures, output.scale))
+
+
+def _files(paths: tuple[Path, ...]) -> list[Path]:
+    files = []
+    for path in map(Path.expanduser, paths):
+        found = sorted(path.glob("*.nc")) if path.is_dir() else [path]
+        if not found:
+            raise InputError(f"{path} holds no saved fit (a .nc file). Check the path.")
+        files += found
+    return files

@@ -1,0 +1,179 @@
+"""The options that describe a study, and the `Study` that they make."""
+
+import csv
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+import coexpose as cx
+from coexpose.cli.options import Column, Columns, Pairs, Source, given, pairs, panel
+from coexpose.errors import InputError
+
+if TYPE_CHECKING:
+    from coexpose.data.study import Study
+
+
+@dataclass(frozen=True, kw_only=True)
+class Terms:
+    covariates: Columns = ()
+    "What to adjust for. Text, and whole numbers with 3 to 10 values, are categories."
+    categorical: Columns = ()
+    "Covariates that are categories, whatever they look like."
+    reference: Pairs = ()
+    "A category's reference level, such as smoking=never."
+    numeric: Columns = ()
+    "Covariates that get one slope, whatever they look like."
+    spline: Pairs = ()
+    "Covariates as natural splines, with their degrees of freedom, such as age=3."
+    log: Columns = ()
+    "Analyse these on the natural-log scale."
+    sqrt: Columns = ()
+    "Analyse these on the square-root scale."
+
+    def categories(self) -> dict[str, Any]:
+        references = pairs("--reference", self.reference, "smoking=never")
+        names = (*self.categorical, *references)
+        return {name: cx.Category(name, references.get(name)) for name in names}
+
+    def covariate_terms(self, exposures: tuple[str, ...] = ()) -> list[Any]:
+        """`--covariates` in their order, then any that only another option names."""
+        terms = {name: term for name, term in self.categories().items() if name not in exposures}
+        others = [cx.Numeric(name) for name in self.numeric]
+        for name, df in pairs("--spline", self.spline, "age=3").items():
+            if not df.isdecimal():
+                raise InputError(f"--spline {name}={df} needs a whole number, such as {name}=3.")
+            others.append(cx.Spline(name, int(df)))
+        for term in others:
+            if terms.setdefault(term.name, term) is not term:
+                raise InputError(
+                    f"{term.name!r} is named twice among --categorical, --numeric and --spline. "
+                    "Choose one."
+                )
+        return list(({name: name for name in self.covariates} | terms).values())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    limits: Pairs = ()
+    "A column's detection limit, or the column that holds it: lead=0.05 or lead=lead_lod."
+    flags: Pairs = ()
+    "The column in which 1 marks its non-detects, such as LBXBCD=LBDBCDLC."
+    flagged_holds: Literal["limit", "limit/2", "limit/sqrt2"] | None = None
+    "What a flagged cell holds. NHANES has limit/sqrt2."
+
+    def detection_limits(self) -> dict[str, Any]:
+        limits: dict[str, Any] = pairs("--limits", self.limits, "lead=0.05")
+        for name, text in limits.items():
+            try:
+                limits[name] = float(text)
+            except ValueError:
+                continue  # a column's name
+        flags = pairs("--flags", self.flags, "LBXBCD=LBDBCDLC")
+        if bool(flags) != bool(self.flagged_holds):
+            raise InputError(
+                "--flags and --flagged-holds go together: one names the flag columns, and the "
+                "other says whether a flagged cell holds the limit, limit/2 or limit/sqrt2."
+            )
+        if both := limits.keys() & flags.keys():
+            raise InputError(f"{min(both)!r} is in both --limits and --flags. Choose one.")
+        return limits | {n: cx.Flag(flag, holds=self.flagged_holds) for n, flag in flags.items()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Design:
+    offset: Column = None
+    "Log person-time, for counts."
+    subject: Column = None
+    "The id of a person with repeated measures."
+    visit: Column = None
+    "The time or order of those measures."
+    frequency: Column = None
+    "How many people each row stands for."
+    survey_weights: Column = None
+    "A survey's sampling weights."
+    strata: Column = None
+    "The survey's strata."
+    psu: Column = None
+    "The survey's primary sampling units."
+    subset: Column = None
+    "Is 1 for the survey's subpopulation that is analysed."
+    modifier: Column = None
+    "A category whose levels may respond differently."
+    missing: Literal["drop", "impute", "error"] | None = None
+    "What to do with rows that have blanks: drop unless given."
+
+    def survey(self) -> Any:
+        design = given(strata=self.strata, psu=self.psu, subset=self.subset)
+        if design and not self.survey_weights:
+            raise InputError(f"--{next(iter(design))} describes a survey. Add --survey-weights.")
+        return self.survey_weights and cx.Survey(self.survey_weights, **design)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mixture:
+    outcome: Column = None
+    "The outcome. For survival, the column that marks the event."
+    event: Annotated[str | None, Parameter(metavar="VALUE")] = None
+    "Which of the outcome's two values is the event, unless they are 0 and 1."
+    time: Column = None
+    "The time of the event or of censoring, which makes the outcome a survival time."
+    entry: Column = None
+    "The time of entry, if it is delayed."
+    family: Literal["gaussian", "binomial", "poisson", "negbin", "multinomial"] | None = None
+    "Left out, it is binomial for two values and gaussian for many."
+    exposures: Columns = ()
+    "Names, or patterns in quotes such as 'PCB*'."
+    groups: Pairs = ()
+    "Exposures by group, such as metals=lead,cadmium 'pcbs=PCB*'."
+
+
+@panel("Study", 1)
+@dataclass(frozen=True, kw_only=True)
+class Variables(Design, Limits, Terms, Mixture):
+    def study(self, source: Source) -> "Study":
+        outcome, exposures = self._outcome(), self._exposures()
+        arguments = given(
+            covariates=self.covariate_terms(self.exposures + sum(self._groups().values(), ())),
+            log=list(self.log),
+            sqrt=list(self.sqrt),
+            family=self.family,
+            offset=self.offset,
+            subject=self.subject,
+            visit=self.visit,
+            survey=self.survey(),
+            frequency=self.frequency,
+            limits=self.detection_limits(),
+            missing=self.missing,
+            modifier=self.modifier,
+        )
+        return cx.Study(source.read(), outcome=outcome, exposures=exposures, **arguments)
+
+    def _outcome(self) -> Any:
+        if self.outcome is None:
+            raise InputError("There is no outcome. Name its column with --outcome.")
+        if self.entry and not self.time:
+            raise InputError("--entry is for a survival outcome. Add --time.")
+        outcome = self.outcome if self.event is None else cx.Binary(self.outcome, event=self.event)
+        return cx.Survival(self.time, outcome, self.entry) if self.time else outcome
+
+    def _groups(self) -> dict[str, tuple[str, ...]]:
+        groups = pairs("--groups", self.groups, "metals=lead,cadmium")
+        # As in a CSV file, double quotes keep a name such as "2,4-D" whole.
+        return {
+            name: tuple(next(csv.reader([" ".join(members.splitlines())], skipinitialspace=True)))
+            for name, members in groups.items()
+        }
+
+    def _exposures(self) -> Any:
+        groups, categories = self._groups(), self.categories()
+        if bool(groups) == bool(self.exposures):
+            raise InputError(
+                "Name the exposures with either --exposures or --groups. "
+                "Among groups, an exposure that stands alone is a group of one."
+            )
+        if groups:
+            return {
+                g: [categories.get(name, name) for name in names] for g, names in groups.items()
+            }
+        return [categories.get(name, name) for name in self.exposures]

@@ -1,0 +1,183 @@
+"""What a report holds: sections of tables and drawn figures, made from fits' exhibits."""
+
+import inspect
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+
+from coexpose.data.describe import Description
+from coexpose.errors import InputError
+from coexpose.figures.canvas import offscreen, render
+from coexpose.figures.heatmap import correlation_map
+from coexpose.reporting.tables import csv_file, with_interval
+from coexpose.results.fit import Exhibit, Fit
+from coexpose.results.mixture import MixtureFit
+from coexpose.results.tables import Scale
+
+
+@dataclass(frozen=True)
+class Item:
+    """A table, a figure or both."""
+
+    name: str  # in file names, so never a user's text
+    title: str
+    caption: str = ""
+    table: pd.DataFrame | None = None
+    images: Mapping[str, bytes] = field(default_factory=dict)  # from `draw`
+    beside: Mapping[str, pd.DataFrame] = field(default_factory=dict)  # the table on other scales
+    folded: bool = False  # the figure says all that the table does
+
+
+@dataclass(frozen=True)
+class Section:
+    key: str  # in file names, so never a user's text
+    title: str
+    subject: str = ""  # the first section's is the title of the report
+    lines: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    alerts: Sequence[str] = ()  # these and the findings also stand at the top of the report
+    findings: Sequence[str] = ()
+    items: Sequence[Item] = ()
+    methods: str = ""
+
+    def files(self, formats: Sequence[str]) -> dict[str, bytes]:
+        """Its tables and figures, by their paths in a folder of results."""
+        files = {}
+        for item in self.items:
+            stem = re.sub(r"\W", "_", f"{self.key}_{item.name}")
+            if item.table is not None:
+                files[f"tables/{stem}.csv"] = csv_file(item.table)
+            files |= {f"figures/{stem}.{k}": v for k, v in item.images.items() if k in formats}
+        return files
+
+
+def draw(plot: Callable[[], Axes], formats: Iterable[str] = ()) -> dict[str, bytes]:
+    """A plot's file in each format, and as SVG for the page."""
+    with offscreen():
+        figure = plot().get_figure(root=True)
+    assert figure is not None
+    return render(figure, dict.fromkeys(["svg", *formats]))
+
+
+def sections_of(
+    fits: Sequence[Fit], formats: Sequence[str] = (), scale: Scale = "link"
+) -> list[Section]:
+    """Each fit, after the description of its data unless the fit before had the same."""
+    sections, described = [], None
+    for fit in fits:
+        description, lines = fit.describe(), fit.data_lines()
+        data = (lines, [csv_file(table) for _, table in description.tables().values()])
+        if data != described:
+            sections.append(study_section(description, lines, formats, subject_of(fit)))
+        described = data
+        sections.append(fit_section(fit, formats, scale))
+    keys = _numbered([section.key for section in sections], "{}_{}")
+    titles = _numbered([section.title for section in sections], "{} ({})")
+    named = zip(sections, keys, titles, strict=True)
+    return [replace(section, key=key, title=title) for section, key, title in named]
+
+
+def subject_of(fit: Fit) -> str:
+    """A title for a report that begins with this fit."""
+    if isinstance(fit, MixtureFit):
+        return f"Exposure mixture and {fit.cohort.outcome.name}"
+    return fit.title
+
+
+def study_section(
+    description: Description, lines: Sequence[str], formats: Sequence[str], subject: str
+) -> Section:
+    items = [
+        Item(name, title, table=table) for name, (title, table) in description.tables().items()
+    ]
+    matrix = description.correlation
+    if len(matrix) > 1:
+        images = draw(lambda: correlation_map(matrix, "Spearman correlation"), formats)
+        items.append(Item("correlation", "Correlations", "", matrix, images, folded=True))
+    return Section("study", "The data", subject, lines, items=items)
+
+
+def fit_section(fit: Fit, formats: Sequence[str] = (), scale: Scale = "link") -> Section:
+    ratio = getattr(fit, "ratio_name", None)
+    scale = scale if ratio else "link"
+    exhibits = fit.exhibits()
+    names = _numbered([exhibit.name for exhibit in exhibits], "{}_{}")
+    items = {
+        name: _item(fit, exhibit, name, formats, scale, ratio)
+        for name, exhibit in zip(names, exhibits, strict=True)
+    }
+    lines, findings = [fit.status] if fit.converged else [], []
+    if isinstance(fit, MixtureFit):
+        label = fit.plot.effect_label(scale)
+        label = label[0].lower() + label[1:]
+        lines.append(f"Effects are shown as the {label}, with 95% intervals.")
+        findings = _findings(items, label) if fit.converged else []
+    return Section(
+        fit.method,
+        fit.title,
+        lines=lines,
+        notes=fit.notes,
+        alerts=[] if fit.converged else [fit.status],
+        findings=findings,
+        items=list(items.values()),
+        methods=fit.methods_paragraph(),
+    )
+
+
+def _item(
+    fit: Fit, exhibit: Exhibit, name: str, formats: Sequence[str], scale: Scale, ratio: str | None
+) -> Item:
+    def scalable(function: Callable[..., object]) -> bool:
+        takes_scale = "scale" in inspect.signature(function).parameters
+        return bool(ratio) and takes_scale and "scale" not in exhibit.arguments
+
+    def call(owner: object, scale: Scale) -> Any:
+        function = getattr(owner, exhibit.name)
+        return function(**exhibit.arguments, **({"scale": scale} if scalable(function) else {}))
+
+    item = Item(name, exhibit.title, exhibit.caption, folded=exhibit.name == "diagnostics")
+    try:
+        if exhibit.table:
+            item = replace(item, table=call(fit, scale))
+            if ratio and scale == "link" and scalable(getattr(fit, exhibit.name)):
+                item = replace(item, beside={ratio.capitalize(): call(fit, "ratio")})
+        if exhibit.figure:
+            item = replace(item, images=draw(lambda: call(fit.plot, scale), formats))
+    except InputError as error:
+        # Such as the traces of chains that were stopped before they moved.
+        item = replace(item, caption=f"{exhibit.caption} Not shown: {error}")
+    return item
+
+
+def _findings(items: Mapping[str, Item], label: str) -> list[str]:
+    """The two results that readers look for first, where a fit has just one of each."""
+    tables = {
+        name: item.table
+        for name, item in items.items()
+        if item.table is not None and item.table.index.nlevels == 1
+    }
+    findings = []
+    if (importance := tables.get("importance")) is not None:
+        selected = ", ".join(importance.index[importance["selected"].to_numpy(bool)])
+        findings.append(f"Selected: {selected or 'no exposure'}.")
+    if (overall := tables.get("overall")) is not None and (effect := with_interval(overall)[-1]):
+        findings.append(
+            f"With all exposures at their {100 * overall.index[-1]:g}th percentiles, against "
+            f"their medians, the {label} is {effect}."
+        )
+    return findings
+
+
+def _numbered(names: Iterable[str], pattern: str) -> list[str]:
+    """The names, with a number on each repeat."""
+    seen: Counter[str] = Counter()
+    numbered = []
+    for name in names:
+        seen[name] += 1
+        numbered.append(name if seen[name] == 1 else pattern.format(name, seen[name]))
+    return numbered

@@ -1,0 +1,126 @@
+"""A tidy table as a CSV file, and as the cells that a reader sees."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+import numpy as np
+import pandas as pd
+
+from coexpose.results.summary import format_number
+
+# A spreadsheet runs text that starts like this, unless it is a plain number.
+_FORMULA = re.compile(r"(?![+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?\Z)\s*[=+\-@]|[\t\r]", re.I | re.A)
+
+_HEADINGS = {
+    "se": "SE",
+    "sd": "SD",
+    "n": "n",
+    "pip": "PIP",
+    "prior_pip": "Prior PIP",
+    "group_pip": "Group PIP",
+    "conditional_pip": "PIP within group",
+    "ess_bulk": "Bulk ESS",
+    "ess_tail": "Tail ESS",
+    "rhat": "R-hat",
+    "p": "p",
+    "p_value": "p",
+    "df": "df",
+    "edf": "Effective df",
+    "exposure_quantile": "Quantile",
+    "others_at": "Others at",
+    "estimate": "Estimate",
+    "importance": "Importance",
+    "selected": "Selected",
+    "supported": "Observed nearby",
+    "exposure": "Exposure",
+    "term": "Term",
+    "parameter": "Parameter",
+    "value": "Value",
+    "weight": "Weight",
+    "note": "Note",
+}
+# Three significant figures would hide whether R-hat passes 1.01, and flatter a tiny probability.
+_THREE_DECIMALS = {"rhat", "importance", "pip", "prior_pip", "group_pip", "conditional_pip"}
+
+
+def flat(table: pd.DataFrame) -> pd.DataFrame:
+    """The index as leading columns, unless it only numbers the rows."""
+    numbered = isinstance(table.index, pd.RangeIndex) and table.index.name is None
+    if numbered:
+        return table
+    names = ["" if name is None else name for name in table.index.names]
+    return table.reset_index(names=names, allow_duplicates=True)
+
+
+def csv_file(table: pd.DataFrame) -> bytes:
+    """Every digit of every number. Text that looks like a formula gets a leading apostrophe."""
+
+    def inert(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+    cells = flat(table).astype(object).map(inert).rename(columns=inert)
+    text = cells.to_csv(index=False, lineterminator="\r\n")
+    # Excel needs the byte-order mark to read "µg" rightly; R would trip over a needless one.
+    return text.encode("ascii" if text.isascii() else "utf-8-sig")
+
+
+@dataclass(frozen=True)
+class Column:
+    heading: str
+    cells: list[str]
+    numeric: bool = False
+
+
+def shown_columns(table: pd.DataFrame, beside: Mapping[str, pd.DataFrame]) -> list[Column]:
+    """Rounded for reading. `beside` holds the same estimates on other scales, by heading."""
+    whole = flat(table)
+    labels = whole.shape[1] - table.shape[1]
+    paired = {"lower", "upper"} <= set(table.columns)
+    columns = []
+    for k, name in enumerate(whole.columns):
+        values = whole.iloc[:, k]
+        heading = _HEADINGS.get(name, str(name))
+        if k < labels:
+            cells = [_cell(value) for value in values]
+            if k < labels - 1:
+                repeated = whole.iloc[:, : k + 1].pipe(
+                    lambda part: part.eq(part.shift()).all(axis=1)
+                )
+                cells = ["" if same else cell for cell, same in zip(cells, repeated, strict=True)]
+            columns.append(Column(heading, cells))
+        elif paired and name == "lower":
+            columns.append(Column("95% interval", _intervals(table), numeric=True))
+            columns += [
+                Column(title, with_interval(t), numeric=True) for title, t in beside.items()
+            ]
+        elif not (paired and name == "upper"):
+            cells = [_cell(value, fixed=name in _THREE_DECIMALS) for value in values]
+            columns.append(Column(heading, cells, values.infer_objects().dtype.kind in "iuf"))
+    return columns
+
+
+def with_interval(table: pd.DataFrame) -> list[str]:
+    """Each estimate with its interval in brackets."""
+    rows = zip(table["estimate"], _intervals(table), strict=True)
+    return [f"{_cell(estimate)} ({ends})" if ends else _cell(estimate) for estimate, ends in rows]
+
+
+def _intervals(table: pd.DataFrame) -> list[str]:
+    ends = zip(table["lower"].map(_cell), table["upper"].map(_cell), strict=True)
+    return [f"{lower} to {upper}" if lower or upper else "" for lower, upper in ends]
+
+
+def _cell(value: object, *, fixed: bool = False) -> str:
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, Integral):
+        return str(value).replace("-", "−")
+    if value is None or value is pd.NA or value != value:
+        return ""
+    if isinstance(value, Real):
+        number = float(value) + 0.0  # no negative zero
+        text = f"{number:.3f}" if fixed else format_number(number)
+        return text.replace("-", "−").replace("inf", "∞")
+    return str(value)
