@@ -17,9 +17,8 @@ from coexpose.numerics.families import Family
 from coexpose.numerics.identifiability import FitError, listed
 from coexpose.numerics.mixed import Visits
 from coexpose.numerics.penalised import Solution
-from coexpose.numerics.sandwich import degrees_of_freedom, sandwich
 from coexpose.numerics.smoothing import select
-from coexpose.sampling.bootstrap import Units
+from coexpose.sampling.linearisation import linearised
 from coexpose.sampling.memory import check_memory
 
 FEATURES = ("entry", "offset", "subject", "frequency", "survey")  # what `regress` honours
@@ -157,24 +156,6 @@ def needs_sandwich(cohort: Cohort) -> bool:
     # A Poisson model of a 0/1 outcome is a model of risks, whose variance is not Poisson's.
     risks = cohort.family == "poisson" and cohort.offset is None and cohort.y.max() <= 1
     return cohort.weights is not None or cohort.subject is not None or bool(risks)
-
-
-def linearised(cohort: Cohort, estimates: Array, influence: Array) -> Normal:
-    """Estimates whose errors are the sum of the rows of `influence` (n, m).
-
-    The covariance is between the cohort's independent units: rows, subjects, or a survey's primary
-    sampling units within their strata. Intervals are t, on units less strata.
-    """
-    units = Units.of(cohort)
-    df = degrees_of_freedom(units.of_row, units.copies, units.strata)
-    if df < 1:
-        raise InputError(
-            f"The {cohort.n:,} rows come from {len(np.unique(units.of_row)):,} subjects or primary "
-            "sampling units, with no two in one stratum, so there is nothing to estimate a "
-            "standard error from. Check the `subject`, `psu` and `strata` columns."
-        )
-    covariance = sandwich(influence, units.copies, units.of_row, units.strata)
-    return Normal.from_covariance(estimates, covariance, df)
 
 
 def uncertainty(cohort: Cohort, solution: Solution, *, robust: bool = False) -> Normal:
