@@ -1,7 +1,9 @@
 """The checked arrays of a study: what every cohort method reads, and every saved fit holds."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -15,6 +17,10 @@ Family = Literal["gaussian", "binomial", "poisson", "negbin", "multinomial", "su
 
 _FORWARD = {"none": np.positive, "log": np.log, "sqrt": np.sqrt}
 _BACKWARD = {"none": np.positive, "log": np.exp, "sqrt": np.square}
+_ROLES = (
+    *("outcome", "time", "entry", "offset", "subject", "visit", "frequency"),
+    *("weights", "strata", "psu", "modifier"),
+)
 
 
 @record("Variable")
@@ -26,6 +32,35 @@ class Variable:
     transform: Transform = "none"
     levels: tuple[str, ...] = ()  # of a category, the reference first
     knots: tuple[float, ...] = ()  # of a natural spline, on the analysed scale
+    # (n,) each non-detect's limit, and NaN in other rows. Its value is the limit over root 2.
+    limits: Array | None = None
+
+    @property
+    def censored(self) -> Array:
+        """(n,) true for a non-detect."""
+        return np.zeros(len(self.values), bool) if self.limits is None else ~np.isnan(self.limits)
+
+    def take(self, rows: Array) -> "Variable":
+        """A copy of the rows given, as positions or as a mask."""
+        limits = None if self.limits is None else self.limits[rows]
+        return replace(self, values=self.values[rows], limits=limits)
+
+    def with_levels(self, order: Sequence[int]) -> "Variable":
+        """A category with only these of its levels, in this order."""
+        codes = np.full(len(self.levels) + 1, np.nan)
+        codes[list(order)] = np.arange(len(order))
+        values = codes[np.nan_to_num(self.values, nan=-1).astype(int)]
+        return replace(self, values=values, levels=tuple(self.levels[k] for k in order))
+
+    def without_empty_levels(self) -> "Variable":
+        if not self.levels:
+            return self
+        counts = np.bincount(self.values[~np.isnan(self.values)].astype(int))
+        return self.with_levels(np.flatnonzero(counts).tolist())
+
+    def renumbered(self) -> "Variable":
+        """Ids as 0, 1, ... without gaps."""
+        return replace(self, values=np.unique(self.values, return_inverse=True)[1].astype(float))
 
     def to_analysed(self, original: Array) -> Array:
         return _FORWARD[self.transform](original)
@@ -50,7 +85,8 @@ class Variable:
     def design(self, values: Array) -> Array:
         """(rows, terms) columns of a design matrix, for values coded as `self.values` are."""
         if self.levels:
-            return (values[:, None] == np.arange(1, len(self.levels))).astype(float)
+            indicators = values[:, None] == np.arange(1, len(self.levels))
+            return np.where(np.isnan(values)[:, None], np.nan, indicators)
         if self.knots:
             return natural_basis(self.to_analysed(values), np.array(self.knots))
         return self.to_analysed(values)[:, None]
@@ -84,6 +120,13 @@ class Cohort:
     visit: Variable | None = None
     frequency: Variable | None = None
     weights: Variable | None = None  # sampling weights, all positive
+    strata: Variable | None = None  # codes: positions in `stratum_sizes`
+    psu: Variable | None = None  # codes, unique across strata; without it each row is a unit
+    # Of a survey: the units in each stratum of the whole design, analysed or not.
+    stratum_sizes: Array | None = None
+    modifier: Variable | None = None  # a category
+    substituted: bool = False  # the values that non-detects hold are final: nothing is to impute
+    whole: "Cohort | None" = None  # of a subset or an imputed copy: whose scale and quantiles
 
     @property
     def n(self) -> int:
@@ -93,6 +136,10 @@ class Cohort:
     def y(self) -> Array:
         """(n,) outcome on the analysed scale."""
         return self.outcome.analysed
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        return (self.outcome, *self.exposures, *self.covariates)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -118,6 +165,8 @@ class Cohort:
     @cached_property
     def centre_and_scale(self) -> tuple[Array, Array]:
         """(p,) mean and SD of each transformed exposure, a row counting `frequency` times."""
+        if self.whole is not None:
+            return self.whole.centre_and_scale
         centre, scale = np.zeros(len(self.exposures)), np.ones(len(self.exposures))
         for j, exposure in enumerate(self.exposures):
             if not exposure.levels:
@@ -139,6 +188,8 @@ class Cohort:
 
     def quantiles(self, probabilities: Array) -> Array:
         """(probabilities, p) quantiles of `z`. A category stands at its commonest level."""
+        if self.whole is not None:
+            return self.whole.quantiles(probabilities)
         result = np.empty((len(probabilities), len(self.exposures)))
         for j, exposure in enumerate(self.exposures):
             values, counts = self._counted(self.z[:, j])
@@ -160,17 +211,70 @@ class Cohort:
         counts = np.ones(self.n) if self.frequency is None else self.frequency.values
         return column[seen], counts[seen]
 
+    def take(self, rows: Array) -> "Cohort":
+        """Some rows, as positions or a mask, on the scale and with the quantiles of the whole.
+
+        `x` keeps its columns, and a survey its design.
+        """
+        changes: dict[str, Any] = {
+            role: variable.take(rows) for role in _ROLES if (variable := getattr(self, role))
+        }
+        if self.subject is not None:
+            changes["subject"] = changes["subject"].renumbered()
+        labels = self.rows[rows]
+        return replace(
+            self,
+            exposures=tuple(exposure.take(rows) for exposure in self.exposures),
+            covariates=tuple(covariate.take(rows) for covariate in self.covariates),
+            rows=labels,
+            flow=(*self.flow, FlowStep("outside this subset", self.n - len(labels), len(labels))),
+            whole=self.whole or self,
+            **changes,
+        )
+
+    def subgroup(self, level: int) -> "Cohort":
+        """One level of the modifier, without the covariates and levels that do not vary in it."""
+        assert self.modifier is not None
+        part = self.take(self.modifier.values == level)
+        covariates = tuple(
+            covariate.without_empty_levels()
+            for covariate in part.covariates
+            if np.fmin.reduce(covariate.values) < np.fmax.reduce(covariate.values)
+        )
+        return replace(part, covariates=covariates, modifier=None)
+
+    def filled(self, values: Mapping[str, Array]) -> "Cohort":
+        """An imputed copy on the same scale. `values` are by name, coded as `Variable.values`."""
+
+        def fill(old: Variable) -> Variable:
+            return replace(old, values=values[old.name]) if old.name in values else old
+
+        return replace(
+            self,
+            outcome=fill(self.outcome),
+            exposures=tuple(map(fill, self.exposures)),
+            covariates=tuple(map(fill, self.covariates)),
+            substituted=True,
+            whole=self.whole or self,
+        )
+
     @property
     def features(self) -> list[str]:
         """What a method must be able to honour, in the words that `require` takes."""
+        censored = [not self.substituted and v.censored.any() for v in self.variables]
         present = {
             "entry": self.entry is not None,
             "offset": self.offset is not None,
             "subject": self.subject is not None,
             "frequency": self.frequency is not None,
             "survey": self.weights is not None,
+            "strata and PSUs": self.strata is not None or self.psu is not None,
+            "modifier": self.modifier is not None,
+            "non-detects": any(censored[1:]),
+            "non-detects in the outcome": censored[0],
             "categorical exposures": any(e.levels for e in self.exposures),
             "missing exposures": any(np.isnan(e.values).any() for e in self.exposures),
+            "missing covariates": any(np.isnan(c.values).any() for c in self.covariates),
         }
         return [feature for feature, used in present.items() if used]
 

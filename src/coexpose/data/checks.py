@@ -1,0 +1,121 @@
+"""Faults of the analysed rows as a whole: repeated columns, repeated rows, too few rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from coexpose.arrays import Array
+from coexpose.data.cohort import Cohort, Variable
+from coexpose.data.wording import counted, listed, quoted
+from coexpose.errors import InputError
+from coexpose.numerics.identifiability import AliasedError, factorise
+from coexpose.sampling.memory import check_memory
+
+SMALLEST_LEVEL = 20  # rows in one level of a modifier
+_SCREEN = 5_000  # rows that are looked at first: columns that differ there differ everywhere
+
+
+def check_covariates(covariates: Sequence[Variable], n: int) -> None:
+    """Refuse covariates that no method could adjust for."""
+    terms = sum(len(covariate.terms) for covariate in covariates)
+    if terms + 2 >= n:
+        widest = sorted(covariates, key=lambda covariate: -len(covariate.terms))
+        sizes = listed(f"{covariate.name!r}: {len(covariate.terms)}" for covariate in widest)
+        raise InputError(
+            f"{counted(n, 'row')} cannot support an intercept, an exposure and "
+            f"{counted(terms, 'covariate term')}{f' ({sizes})' if terms else ''}. "
+            "Use fewer covariates or levels, or more rows."
+        )
+    check_memory(f"{terms:,} covariate terms in {n:,} rows", 16 * n * terms, "Merge levels.")
+    if aliased := _aliased(covariates, n):
+        *earlier, last = aliased
+        raise InputError(
+            f"The covariate {last!r} repeats {quoted(earlier) or 'itself'}: it is an exact "
+            "combination, so their effects cannot be told apart. Remove one of them."
+        )
+
+
+def repeated_exposures(cohort: Cohort) -> list[str]:
+    """Warnings of exposures that some methods can fit and none can tell apart."""
+    variables = [*cohort.covariates, *cohort.exposures]
+    terms = sum(len(variable.terms) for variable in variables)
+    if terms >= cohort.n:
+        return [
+            f"There are {terms:,} exposure and covariate terms and only {cohort.n:,} rows, "
+            "so only methods that shrink or select can be fitted."
+        ]
+    if aliased := _aliased(variables, cohort.n):
+        *earlier, last = aliased
+        return [
+            f"The exposure {last!r} repeats {quoted(earlier)}: it is an exact combination, "
+            "so their effects cannot be told apart."
+        ]
+    return []
+
+
+def _aliased(variables: Sequence[Variable], n: int) -> list[str]:
+    """The variables of the first exact linear dependence, the dependent one last."""
+    owners = [variable.name for variable in variables for _ in variable.terms]
+    found: list[str] = []
+    for step in dict.fromkeys([max(n // _SCREEN, 1), 1] if owners else []):
+        x = np.hstack([variable.design(variable.values[::step]) for variable in variables])
+        seen = ~np.isnan(x)
+        x = np.where(seen, x - np.nansum(x, axis=0) / seen.sum(axis=0).clip(1), 0)
+        try:
+            factorise(x.T @ x)
+        except AliasedError as error:
+            found = list(dict.fromkeys(owners[column] for column in error.columns))
+        else:
+            return []
+    return found
+
+
+def repeated_rows(cohort: Cohort, positions: Array) -> list[str]:
+    """A warning of more identical rows than chance explains. `positions` are in the table."""
+    variables = [cohort.outcome, cohort.time, *cohort.exposures, *cohort.covariates]
+    variables += [cohort.subject, cohort.visit]
+    columns = [variable.values for variable in variables if variable is not None]
+    # A cheap key on a few columns leaves few rows to compare in full.
+    key = sum(np.nan_to_num(column) * np.sqrt(k + 2) for k, column in enumerate(columns[:6]))
+    suspects = np.flatnonzero(pd.Series(key).duplicated(keep=False))
+    rows = pd.DataFrame({k: column[suspects] for k, column in enumerate(columns)})
+    repeats = rows.duplicated().to_numpy()
+    if not repeats.any():
+        return []
+    shares = [np.unique(column, return_counts=True)[1] / cohort.n for column in columns]
+    by_chance = cohort.n**2 / 2 * np.prod([share @ share for share in shares])
+    if repeats.sum() <= 3 * by_chance + 3 * np.sqrt(by_chance):
+        return []
+    group = rows.groupby(list(rows.columns), dropna=False).ngroup().to_numpy()
+    pairs = (
+        f"row {positions[suspects[k]] + 1} repeats row "
+        f"{positions[suspects[(group == group[k]).argmax()]] + 1}"
+        for k in np.flatnonzero(repeats)[:3]
+    )
+    return [
+        f"Duplicate rows: {repeats.sum():,} of {cohort.n:,} repeat an earlier row in every "
+        f"analysed column ({', '.join(pairs)}). If they are copies, remove them: they make "
+        "intervals too narrow."
+    ]
+
+
+def check_modifier(cohort: Cohort, modifier: Variable) -> None:
+    """Refuse a modifier with a level that cannot be fitted on its own."""
+    least = max(SMALLEST_LEVEL, len(cohort.exposures) + len(cohort.terms) + 2)
+    sizes = np.bincount(modifier.values.astype(int))
+    small = [f"{modifier.levels[k]!r} has {sizes[k]:,}" for k in np.flatnonzero(sizes < least)]
+    if small:
+        raise InputError(
+            f"Each level of the modifier {modifier.name!r} needs at least {least} rows, but "
+            f"{listed(small)}. Merge levels, or leave the small ones out."
+        )
+    for k, level in enumerate(modifier.levels):
+        for variable in (cohort.outcome, *cohort.exposures):
+            values = variable.values[modifier.values == k]
+            all_events = cohort.time is not None and variable is cohort.outcome and values.all()
+            if not np.fmin.reduce(values) < np.fmax.reduce(values) and not all_events:
+                raise InputError(
+                    f"{variable.name!r} does not vary in the {sizes[k]:,} rows where the modifier "
+                    f"{modifier.name!r} is {level!r}. Merge that level with another."
+                )

@@ -1,0 +1,248 @@
+"""The tables that open a paper: who was analysed, and what they were exposed to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from coexpose.arrays import Array
+from coexpose.data.cohort import Cohort, FlowStep, Variable, counted_quantiles
+from coexpose.data.flow import flow_line
+from coexpose.data.wording import counted, listed
+from coexpose.results.summary import Summary
+
+# No minimum or maximum: either is one person's value.
+_PERCENTILES = {"p5": 0.05, "p25": 0.25, "median": 0.5, "p75": 0.75, "p95": 0.95}
+_SPREAD = ["n", "missing", "mean", "sd", *_PERCENTILES]
+_BY_LEVEL = ["n", "missing", "percent", "mean", "sd", "p25", "median", "p75"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Description:
+    """Tables of the analysed rows in original units. A table that does not apply is empty.
+
+    Under a survey, counts are of rows and everything else is weighted.
+    """
+
+    lines: tuple[str, ...]
+    flow: pd.DataFrame  # by step: dropped, remaining
+    outcome: pd.DataFrame  # as `covariates`
+    covariates: pd.DataFrame  # by (variable, level); with any categorical exposures
+    exposures: pd.DataFrame  # by exposure
+    detection: pd.DataFrame  # by variable that has a detection limit
+    correlations: pd.DataFrame  # Spearman's, between the exposures
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Those that are not empty, by heading."""
+        tables = {
+            "Participant flow": self.flow,
+            "Outcome": self.outcome,
+            "Covariates": self.covariates,
+            "Exposures": self.exposures,
+            "Detection": self.detection,
+            "Spearman correlations": self.correlations,
+        }
+        return {heading: table for heading, table in tables.items() if not table.empty}
+
+    def summary(self) -> Summary:
+        tables = self.tables
+        if not self.correlations.empty:
+            tables["Spearman correlations"] = self.correlations.round(2)
+        return Summary.of("The data", self.lines, tables)
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary().html
+
+
+def describe(cohort: Cohort) -> Description:
+    return describe_variables(
+        data_lines(cohort),
+        cohort.flow,
+        outcomes=[v for v in (cohort.outcome, cohort.time, cohort.entry) if v],
+        exposures=cohort.exposures,
+        covariates=[*cohort.covariates, *filter(None, [cohort.modifier])],
+        frequency=cohort.frequency.values if cohort.frequency else None,
+        weights=cohort.weights.values if cohort.weights else None,
+    )
+
+
+def describe_variables(
+    lines: Sequence[str],
+    flow: Sequence[FlowStep],
+    *,
+    outcomes: Sequence[Variable] = (),
+    exposures: Sequence[Variable] = (),
+    covariates: Sequence[Variable] = (),
+    frequency: Array | None = None,
+    weights: Array | None = None,
+) -> Description:
+    """A description of any variables that share their rows."""
+    variables = [*outcomes, *exposures, *covariates]
+    rows = _Rows(np.ones(len(variables[0].values)) if frequency is None else frequency, weights)
+    measured = [exposure for exposure in exposures if not exposure.levels]
+    return Description(
+        lines=tuple(lines),
+        flow=pd.DataFrame(
+            [(step.dropped, step.remaining) for step in flow],
+            pd.Index([step.reason for step in flow], name="step"),
+            ["dropped", "remaining"],
+        ),
+        outcome=rows.by_level(outcomes),
+        covariates=rows.by_level([*covariates, *(e for e in exposures if e.levels)]),
+        exposures=rows.distributions(measured),
+        detection=rows.detection([v for v in variables if v.limits is not None]),
+        correlations=rows.correlations(measured),
+    )
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """How much each row counts."""
+
+    counts: Array
+    survey_weights: Array | None
+
+    @property
+    def weights(self) -> Array:
+        return self.counts if self.survey_weights is None else self.survey_weights
+
+    def spread(self, column: Array) -> dict[str, float]:
+        seen = ~np.isnan(column)
+        values, weights, n = column[seen], self.weights[seen], int(self.counts[seen].sum())
+        mean = np.average(values, weights=weights)
+        variance = np.average((values - mean) ** 2, weights=weights) * n / max(n - 1, 1)
+        probabilities = np.array(list(_PERCENTILES.values()))
+        if self.survey_weights is None:
+            quantiles = counted_quantiles(values, weights, probabilities)
+        else:
+            quantiles = np.quantile(values, probabilities, weights=weights, method="inverted_cdf")
+        figures = [n, int(self.counts[~seen].sum()), mean, np.sqrt(variance), *quantiles]
+        return dict(zip(_SPREAD, figures, strict=True))
+
+    def distributions(self, exposures: Sequence[Variable]) -> pd.DataFrame:
+        index = pd.Index([exposure.name for exposure in exposures], name="exposure")
+        table = pd.DataFrame([self.spread(e.values) for e in exposures], index, _SPREAD)
+        table.insert(4, "geometric_mean", [self._geometric_mean(e.values) for e in exposures])
+        return table
+
+    def _geometric_mean(self, column: Array) -> float:
+        if (column <= 0).any():
+            return np.nan
+        seen = ~np.isnan(column)
+        return float(np.exp(np.average(np.log(column[seen]), weights=self.weights[seen])))
+
+    def by_level(self, variables: Sequence[Variable]) -> pd.DataFrame:
+        rows: dict[tuple[str, str], dict[str, float]] = {}
+        for variable in {variable.name: variable for variable in reversed(variables)}.values():
+            if not variable.levels:
+                rows = {(variable.name, ""): self.spread(variable.values)} | rows
+                continue
+            seen = ~np.isnan(variable.values)
+            codes, size = variable.values[seen].astype(int), len(variable.levels)
+            counts = np.bincount(codes, self.counts[seen], size)
+            shares = np.bincount(codes, self.weights[seen], size) / self.weights[seen].sum()
+            blank = int(self.counts[~seen].sum())
+            rows = {
+                (variable.name, level): {"n": int(n), "missing": blank, "percent": 100 * share}
+                for level, n, share in zip(variable.levels, counts, shares, strict=True)
+            } | rows
+        index = pd.MultiIndex.from_tuples(list(rows), names=["variable", "level"])
+        return pd.DataFrame(list(rows.values()), index, _BY_LEVEL)
+
+    def detection(self, variables: Sequence[Variable]) -> pd.DataFrame:
+        rows = []
+        for variable in variables:
+            seen, below = ~np.isnan(variable.values), variable.censored
+            limits = np.asarray(variable.limits)
+            rows.append(
+                (
+                    int(self.counts[seen].sum()),
+                    int(self.counts[below].sum()),
+                    100 * np.average(~below[seen], weights=self.weights[seen]),
+                    np.fmin.reduce(limits),
+                    np.fmax.reduce(limits),
+                )
+            )
+        index = pd.Index([variable.name for variable in variables], name="variable")
+        columns = ["n", "non_detects", "percent_detected", "lowest_limit", "highest_limit"]
+        return pd.DataFrame(rows, index, columns)
+
+    def correlations(self, exposures: Sequence[Variable]) -> pd.DataFrame:
+        """Of weighted mid-ranks, each pair over the rows that have both."""
+        names = pd.Index([exposure.name for exposure in exposures], name="exposure")
+        ranks = np.zeros((len(exposures), len(self.counts)))
+        seen = np.zeros_like(ranks)
+        for j, exposure in enumerate(exposures):
+            known = ~np.isnan(exposure.values)
+            ties = np.unique(exposure.values[known], return_inverse=True)[1]
+            shares = np.bincount(ties, self.weights[known]) / self.weights[known].sum()
+            ranks[j, known], seen[j] = (np.cumsum(shares) - shares / 2 - 0.5)[ties], known
+        weighted = ranks * self.weights
+        with np.errstate(divide="ignore", invalid="ignore"):
+            totals = (seen * self.weights) @ seen.T
+            means = weighted @ seen.T / totals
+            variances = (weighted * ranks) @ seen.T / totals - means**2
+            covariances = weighted @ ranks.T / totals - means * means.T
+            matrix = covariances / np.sqrt(variances * variances.T)
+        return pd.DataFrame(matrix.clip(-1, 1), names, names.rename(None))
+
+
+def data_lines(cohort: Cohort) -> list[str]:
+    """Sentences on the outcome, who was dropped and why, and what was inferred."""
+    lines = [_outcome_line(cohort), flow_line(cohort.flow)]
+    for transform, scale in [("log", "natural-log"), ("sqrt", "square-root")]:
+        if names := [v.name for v in cohort.variables if v.transform == transform]:
+            lines.append(f"On the {scale} scale: {listed(names, 12)}.")
+    if cohort.covariates:
+        lines.append(f"Adjusted for {listed(map(_covariate_words, cohort.covariates), 30)}.")
+    if cohort.offset:
+        lines.append(f"Offset: {cohort.offset.name}.")
+    if cohort.subject:
+        subjects = counted(cohort.subject.values.max() + 1, "subject")
+        lines.append(f"Repeated measures of {subjects} ({cohort.subject.name}).")
+    if cohort.frequency:
+        people = cohort.frequency.values.sum()
+        lines.append(f"The rows stand for {people:,.0f} people ({cohort.frequency.name}).")
+    if cohort.weights and cohort.stratum_sizes is not None:
+        design = [f"weights {cohort.weights.name}"]
+        if cohort.strata:
+            design.append(f"{len(cohort.stratum_sizes):,} strata ({cohort.strata.name})")
+        if cohort.psu:
+            design.append(f"{cohort.stratum_sizes.sum():,} sampling units ({cohort.psu.name})")
+        lines.append(f"Survey design: {listed(design)}. Only counts are unweighted.")
+    if below := [f"{v.name} ({n:,})" for v in cohort.variables if (n := v.censored.sum())]:
+        fate = "put at the limit over root 2"
+        if not (cohort.whole or cohort).substituted:
+            fate = "kept for imputation below the limit"
+        lines.append(f"Non-detects, {fate}: {listed(below)}.")
+    if blank := [f"{v.name} ({n:,})" for v in cohort.variables if (n := np.isnan(v.values).sum())]:
+        lines.append(f"Missing values, kept for imputation: {listed(blank)}.")
+    return [*lines, *cohort.notes]
+
+
+def _outcome_line(cohort: Cohort) -> str:
+    outcome = cohort.outcome
+    if cohort.family == "multinomial":
+        return f"Outcome: {outcome.name}, each category against {outcome.levels[0]}."
+    if not outcome.levels:
+        kind = {"gaussian": "continuous", "poisson": "Poisson", "negbin": "negative binomial"}
+        return f"Outcome: {outcome.name} ({kind[cohort.family]})."
+    counts = cohort.frequency.values if cohort.frequency else np.ones(cohort.n)
+    event = f"{outcome.name} = {outcome.levels[1]} ({counted(counts @ outcome.values, 'event')})"
+    if cohort.time is None:
+        return f"Outcome: {event}."
+    entry = f", with entry at {cohort.entry.name}" if cohort.entry else ""
+    return f"Outcome: {cohort.time.name} until {event}{entry}."
+
+
+def _covariate_words(covariate: Variable) -> str:
+    if covariate.levels:
+        return f"{covariate.name} (against {covariate.levels[0]})"
+    if covariate.knots:
+        return f"{covariate.name} (natural spline, {len(covariate.terms)} df)"
+    return covariate.name

@@ -1,0 +1,57 @@
+"""The participant flow: who is dropped, and why."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from coexpose.arrays import Array
+from coexpose.data.cohort import FlowStep, Variable
+from coexpose.data.wording import counted, listed
+from coexpose.errors import InputError
+
+
+class Flow:
+    """Rows of a table, dropped step by step. A row counts under the first reason that it meets."""
+
+    def __init__(self, n: int, *, refuse_missing: bool = False) -> None:
+        self.kept = np.ones(n, dtype=bool)
+        self.steps = [FlowStep("rows in the table", 0, n)]
+        self._refuse_missing = refuse_missing
+
+    def drop(self, where: Array, reason: str) -> None:
+        dropped = int((where & self.kept).sum())
+        if dropped:
+            self.kept &= ~where
+            self.steps.append(FlowStep(reason, dropped, self.steps[-1].remaining - dropped))
+        if not self.steps[-1].remaining:
+            raise InputError(
+                f"No rows are left to analyse. {flow_line(self.steps)} "
+                "Check those columns, or leave out the ones that are mostly missing."
+            )
+
+    def drop_missing(self, variables: Iterable[Variable | None]) -> None:
+        """One step for these variables, which counts the blanks in each."""
+        anywhere = np.zeros_like(self.kept)
+        blanks = {}
+        for variable in filter(None, variables):
+            blank = np.isnan(variable.values) & self.kept
+            if blank.any():
+                blanks[variable.name] = int(blank.sum())
+                anywhere |= blank
+        names = sorted(blanks, key=lambda name: -blanks[name])
+        counts = listed(f"{name} ({blanks[name]:,})" for name in names)
+        if blanks and self._refuse_missing:
+            raise InputError(
+                f"There are missing values in {counts}, and missing='error'. "
+                "Fill them in, or use missing='drop' or 'impute'."
+            )
+        self.drop(anywhere, f"missing {names[0] if len(names) == 1 else counts}")
+
+
+def flow_line(steps: Sequence[FlowStep]) -> str:
+    """The flow as a sentence."""
+    first, *drops = steps
+    if not drops:
+        return f"All {counted(first.remaining, 'row')} analysed."
+    reasons = "; ".join(f"{step.dropped:,} {step.reason}" for step in drops)
+    return f"{drops[-1].remaining:,} of {first.remaining:,} rows analysed. Dropped: {reasons}."

@@ -1,0 +1,271 @@
+"""A cohort, cross-sectional or case-control study, described once and checked once."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+
+from coexpose.data import checks
+from coexpose.data.cohort import Cohort, Family, Transform, Variable
+from coexpose.data.describe import Description, describe
+from coexpose.data.detection import detection_limits, limit_columns, measurement
+from coexpose.data.flow import Flow
+from coexpose.data.outcomes import Outcome, read_outcome
+from coexpose.data.sampling_design import (
+    Design,
+    identifiers,
+    refuse_repeated_visits,
+    row_counts,
+    visit_times,
+)
+from coexpose.data.sizes import check_size
+from coexpose.data.table import Table, as_list
+from coexpose.data.terms import Binary, Category, Limit, Smooth, Survey, Survival, Term
+from coexpose.data.variables import (
+    category,
+    covariate,
+    named_terms,
+    settle,
+    settle_covariate,
+    transforms,
+)
+from coexpose.data.wording import quoted
+from coexpose.errors import CoexposeWarning, InputError, check_choice
+
+Names = str | Iterable[str]
+Exposures = str | Category | Iterable[str | Category]
+_LARGEST_OFFSET = 30  # the log of 10^13 units of person-time
+
+
+class Study:
+    """The data and the role of each column. Every cohort method takes one.
+
+    data: a path, or a pandas or polars frame.
+    outcome: a column, a `Binary`, a `Category` or a `Survival`.
+    exposures: names, shell patterns or `Category` terms, or a dict from group name to those.
+    covariates: names, patterns, and `Category`, `Numeric` or `Spline` terms.
+    log, sqrt: names or patterns of the columns to analyse on that scale.
+    family: needed with an offset, or for an outcome with 3 to 10 values.
+    offset: log person-time; or person-time, if the column is also in `log`.
+    subject, visit: the id of repeated measures, and their time or order.
+    survey, frequency: a sampling design; a column of whole-number row counts.
+    limits: from column to detection limit: a number, a column of limits, or a `Flag`.
+    nondetects: impute them below their limit, or put them at the limit over root 2.
+    missing: drop incomplete rows, impute exposures and covariates, or refuse.
+    modifier: a category whose levels may respond differently.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        outcome: str | Binary | Category | Survival,
+        exposures: Exposures | Mapping[str, Exposures],
+        covariates: str | Term | Iterable[str | Term] = (),
+        *,
+        log: Names = (),
+        sqrt: Names = (),
+        family: Family | None = None,
+        offset: str | None = None,
+        subject: str | None = None,
+        visit: str | None = None,
+        survey: Survey | None = None,
+        frequency: str | None = None,
+        limits: Mapping[str, Limit] | None = None,
+        nondetects: Literal["impute", "limit/sqrt2"] = "impute",
+        missing: Literal["drop", "impute", "error"] = "drop",
+        modifier: str | Category | None = None,
+    ) -> None:
+        check_choice("missing", missing, ["drop", "impute", "error"])
+        check_choice("nondetects", nondetects, ["impute", "limit/sqrt2"])
+        if visit is not None and subject is None:
+            raise InputError(f"visit={visit!r} needs `subject`, the column of each person's id.")
+        if survey is not None and frequency is not None:
+            raise InputError("Give survey or frequency, not both: a weight already counts people.")
+
+        table = Table(data)
+        scales, limits = transforms(table, log, sqrt), detection_limits(table, limits)
+        response = read_outcome(table, outcome, family, scales, limits, offset is not None)
+        design = None if survey is None else Design(table, survey)
+        roles = {
+            "offset": _offset(table, offset, scales, response),
+            "subject": identifiers(table, subject, "subject"),
+            "visit": visit_times(table, visit),
+            "frequency": row_counts(table, frequency),
+            "modifier": _modifier(table, modifier),
+        }
+        taken = [*response.columns, *roles.values(), *(design.columns if design else ())]
+        besides = {column.name for column in taken if column} | set(limit_columns(limits))
+        exposure_terms, covariate_terms, groups = _terms(table, exposures, covariates, besides)
+        _refuse_two_roles(response, exposure_terms, covariate_terms)
+        z = [
+            _exposure(table, name, term, scales.get(name, "none"), limits.get(name))
+            for name, term in exposure_terms.items()
+        ]
+        x = [
+            covariate(table, name, term, scales.get(name, "none"), limits.get(name))
+            for name, term in covariate_terms.items()
+        ]
+
+        flow = Flow(table.n, refuse_missing=missing == "error")
+        if design:
+            design.restrict(flow)
+        if counts := roles["frequency"]:
+            flow.drop(counts.values == 0, f"with a frequency ({counts.name}) of zero")
+        flow.drop_missing(response.columns)
+        if missing != "impute":
+            flow.drop_missing(z)
+            flow.drop_missing(x)
+        flow.drop_missing(roles.values())
+        kept = flow.kept
+
+        if roles["subject"] and roles["visit"]:
+            refuse_repeated_visits(roles["subject"], roles["visit"], kept)
+        if levels := roles.pop("modifier"):
+            levels = settle(levels, kept, "modifier", getattr(modifier, "reference", None))
+        fields: dict[str, Any] = {role: v.take(kept) for role, v in roles.items() if v}
+        if "subject" in fields:
+            fields["subject"] = fields["subject"].renumbered()
+        response = response.settled(kept)
+        notes = list(table.frame.attrs.get("coexpose_notes", ()))
+        cohort = Cohort(
+            family=response.family,
+            outcome=response.variable,
+            time=response.time,
+            entry=response.entry,
+            exposures=tuple(
+                settle(v, kept, "exposure", getattr(exposure_terms[v.name], "reference", None))
+                for v in z
+            ),
+            covariates=tuple(
+                settle_covariate(
+                    v, covariate_terms[v.name], kept, notes, counts and counts.values[kept]
+                )
+                for v in x
+            ),
+            groups=groups,
+            rows=table.labels[kept],
+            flow=tuple(flow.steps),
+            modifier=levels,
+            substituted=nondetects != "impute",
+            **fields,
+            **(design.settled(kept) if design else {}),
+        )
+
+        checks.check_covariates(cohort.covariates, cohort.n)
+        if levels:
+            checks.check_modifier(cohort, levels)
+        doubts = checks.repeated_exposures(cohort)
+        doubts += checks.repeated_rows(cohort, np.flatnonzero(kept))
+        for doubt in doubts:
+            warnings.warn(doubt, CoexposeWarning, stacklevel=2)
+        self.cohort = replace(cohort, notes=(*notes, *doubts))
+
+    @property
+    def n(self) -> int:
+        """How many rows are analysed."""
+        return self.cohort.n
+
+    def describe(self) -> Description:
+        """The participant flow, and tables of covariates, exposures and detection rates."""
+        return describe(self.cohort)
+
+    def __repr__(self) -> str:
+        cohort = self.cohort
+        return (
+            f"<Study of {cohort.outcome.name} ({cohort.family}): n = {cohort.n:,}, "
+            f"{len(cohort.exposures)} exposures, {len(cohort.covariates)} covariates>"
+        )
+
+
+def cohort_of(study: Any) -> Cohort:
+    """The checked arrays behind a method's first argument."""
+    if isinstance(study, Study):
+        return study.cohort
+    if isinstance(study, Cohort):
+        return study
+    raise InputError(
+        f"This method takes a Study, not a {type(study).__name__}. "
+        "Describe the data first: cx.Study(data, outcome=..., exposures=[...])."
+    )
+
+
+def _terms(
+    table: Table, exposures: Any, covariates: Any, besides: set[str]
+) -> tuple[dict[str, Term | None], dict[str, Term | None], dict[str, tuple[str, ...]]]:
+    """The exposures' terms, the covariates' terms and the groups."""
+    grouped = isinstance(exposures, Mapping)
+    asked = {str(k): as_list(v) for k, v in exposures.items()} if grouped else {"": exposures}
+    asked = {group: as_list(items) for group, items in asked.items()}
+    # A column that is named in full is not taken by another role's or group's pattern.
+    wanted = [getattr(item, "name", item) for items in asked.values() for item in items]
+    exact = {table.name(w, "exposure") for w in wanted if isinstance(w, str) and table.has(w)}
+    adjusted = named_terms(table, covariates, "covariate", besides | exact)
+    for term in adjusted.values():
+        if isinstance(term, Smooth):
+            raise InputError(f"{term} is for a Series. Use cx.Spline({term.name!r}, df=3).")
+
+    terms: dict[str, Term | None] = {}
+    groups = {}
+    for group, items in asked.items():
+        if not items:
+            where = f"The group {group!r}" if grouped else "The study"
+            raise InputError(f"{where} has no exposures. Name at least one column.")
+        own = {str(getattr(item, "name", item)) for item in items}
+        members = named_terms(table, items, "exposure", besides | set(adjusted) | (exact - own))
+        if shared := [name for name in members if name in terms]:
+            raise InputError(
+                f"{quoted(shared)} cannot be in both {group!r} and an earlier group. Choose one."
+            )
+        terms |= members
+        groups[group] = tuple(members)
+    if not terms:
+        raise InputError("The study has no exposures. Name at least one column.")
+    check_size("The study", len(terms), "exposures", "Screen them first.")
+    return terms, adjusted, groups if grouped else {}
+
+
+def _refuse_two_roles(
+    response: Outcome, exposures: Mapping[str, Any], covariates: Mapping[str, Any]
+) -> None:
+    outcomes = {column.name for column in response.columns if column is not response.entry}
+    for names, roles in [
+        (outcomes & set(exposures), "the outcome and an exposure"),
+        (outcomes & set(covariates), "the outcome and a covariate"),
+        (set(exposures) & set(covariates), "an exposure and a covariate"),
+    ]:
+        if names:
+            raise InputError(f"{quoted(sorted(names))} cannot be both {roles}. Keep one role.")
+
+
+def _exposure(
+    table: Table, name: str, term: Term | None, transform: Transform, limit: Limit | None
+) -> Variable:
+    if isinstance(term, Category):
+        return covariate(table, name, term, transform, limit)
+    if term is not None:
+        raise InputError(f"{term} is for covariates. Give the exposure by its name, {name!r}.")
+    return measurement(table, name, transform, limit)
+
+
+def _modifier(table: Table, term: str | Category | None) -> Variable | None:
+    if term is None:
+        return None
+    return category(table, table.name(getattr(term, "name", term), "modifier"))
+
+
+def _offset(
+    table: Table, column: str | None, scales: Mapping[str, Transform], response: Outcome
+) -> Variable | None:
+    if column is None:
+        return None
+    name = table.name(column, "offset")
+    values = table.numbers(name)
+    if scales.get(name) == "log":
+        table.refuse(name, values <= 0, "is zero or negative", "Person-time must be positive.")
+        return Variable(name, np.log(values))
+    if response.family != "gaussian":
+        remedy = "An offset is log person-time. If this is person-time itself, list it in `log`."
+        table.refuse(name, np.abs(values) > _LARGEST_OFFSET, "is too large for a logarithm", remedy)
+    return Variable(name, values)

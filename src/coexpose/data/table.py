@@ -1,0 +1,163 @@
+"""The user's table: its columns by name or pattern, as numbers, levels or dates."""
+
+import os
+from collections.abc import Collection, Iterable, Mapping
+from fnmatch import fnmatchcase
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from coexpose.arrays import Array
+from coexpose.data.cells import Cells, parse_cells, parse_levels, refuse_words
+from coexpose.data.dates import parse_dates
+from coexpose.data.reading import read
+from coexpose.data.sizes import check_size
+from coexpose.data.wording import in_rows, quoted, suggestion
+from coexpose.errors import InputError
+
+
+def as_list(items: Any) -> list[Any]:
+    """One name or term, several, or None."""
+    if items is None:
+        return []
+    if isinstance(items, set | frozenset):
+        return sorted(items, key=str)  # a set's order changes from run to run
+    return list(items) if isinstance(items, Iterable) and not isinstance(items, str) else [items]
+
+
+def name_key(name: str) -> str:
+    """What two spellings of one name have in common."""
+    return " ".join(name.split()).casefold()
+
+
+class Table:
+    """A path, a pandas or polars frame, or a dict of columns. The data are never changed."""
+
+    def __init__(self, data: Any) -> None:
+        self.frame = _frame(data)
+        self.n = len(self.frame)
+        self.columns = [str(name) for name in self.frame.columns]
+        check_size("The table", self.n, "rows", "Analyse a sample, or count repeats in a column.")
+        check_size("The table", len(self.columns), "columns", "Keep only those that you need.")
+        if not self.n:
+            raise InputError("The table has no rows. Check the file, and any filter applied to it.")
+        self._positions: dict[str, list[int]] = {}
+        for position, name in enumerate(self.columns):
+            self._positions.setdefault(name_key(name), []).append(position)
+        self._cells: dict[str, Cells] = {}
+
+    @property
+    def labels(self) -> Array:
+        """(n,) row labels: numbers, or else text."""
+        index = self.frame.index
+        if index.dtype.kind in "iuf" and not index.hasnans:
+            return index.to_numpy(copy=True)
+        return np.array([str(row) for row in index], dtype=object)
+
+    def has(self, wanted: str) -> bool:
+        return name_key(wanted) in self._positions
+
+    def name(self, wanted: object, role: str) -> str:
+        """The column meant by `wanted`, whatever its letter case. `role` is for the message."""
+        if not isinstance(wanted, str | int):
+            raise InputError(
+                f"The {role} must be the name of a column, not a {type(wanted).__name__}."
+            )
+        return self.columns[self._position(str(wanted), role)]
+
+    def names(self, patterns: Any, role: str, besides: Collection[str] = ()) -> list[str]:
+        """The columns meant by names and shell patterns, each once. An exact name wins.
+
+        Patterns pass over the columns in `besides`, which have another role.
+        """
+        found: list[str] = []
+        for pattern in as_list(patterns):
+            if not isinstance(pattern, str) or self.has(pattern) or not set(pattern) & set("*?["):
+                found.append(self.name(pattern, role))
+                continue
+            free = [name for name in self.columns if name not in besides]
+            matches = [name for name in free if fnmatchcase(name, pattern)] or [
+                name for name in free if fnmatchcase(name_key(name), name_key(pattern))
+            ]
+            if not matches:
+                raise InputError(
+                    f"No column matches the {role} pattern {pattern!r}. "
+                    + suggestion(pattern, free)
+                )
+            found += matches
+        return list(dict.fromkeys(found))
+
+    def column(self, name: str) -> pd.Series:
+        return self.frame.iloc[:, self._position(name, "column")].rename(name)
+
+    def cells(self, name: str) -> Cells:
+        if name not in self._cells:
+            self._cells[name] = parse_cells(self.column(name))
+        return self._cells[name]
+
+    def is_text(self, name: str) -> bool:
+        """Whether a column holds levels, rather than numbers with perhaps a stray word."""
+        return self.column(name).dtype == "category" or self.cells(name).is_text
+
+    def numbers(self, name: str) -> Array:
+        """(n,) floats, NaN where missing, of a column that cannot have non-detects."""
+        cells = self.cells(name)
+        refuse_words(self.column(name), cells.words | cells.below)
+        self.refuse(name, np.isinf(cells.values), "is infinite", "Correct or blank those cells.")
+        return cells.values
+
+    def categories(self, name: str, *, fold: bool = True) -> tuple[Array, tuple[str, ...]]:
+        """(n,) positions in the levels, NaN where missing, and the levels.
+
+        Ids need `fold=False`, which keeps "a1" apart from "A1", and "01" from "1".
+        """
+        return parse_levels(self.column(name), fold=fold)
+
+    def dates(self, name: str) -> Array:
+        """(n,) datetime64[D], NaT where missing."""
+        return parse_dates(self.column(name)).to_numpy().astype("datetime64[D]")
+
+    @staticmethod
+    def refuse(name: str, where: Array, fault: str, remedy: str) -> None:
+        """Refuse a column that has a fault in the rows marked, if there are any."""
+        if where.any():
+            raise InputError(f"{name!r} {fault} in {in_rows(where)}. {remedy}")
+
+    def _position(self, wanted: str, role: str) -> int:
+        alike = self._positions.get(name_key(wanted), [])
+        found = [position for position in alike if self.columns[position] == wanted] or alike
+        if not found:
+            raise InputError(
+                f"The {role} {wanted!r} is not a column of the table. "
+                + suggestion(wanted, self.columns)
+            )
+        if len(found) > 1:
+            raise InputError(
+                f"{wanted!r} could be any of {len(found)} columns: "
+                f"{quoted(self.columns[position] for position in found)}. Rename all but one."
+            )
+        return found[0]
+
+
+def _frame(data: Any) -> pd.DataFrame:
+    if isinstance(data, pd.DataFrame):
+        return data
+    if isinstance(data, str | os.PathLike):
+        return read(data)
+    if isinstance(data, Mapping):
+        try:
+            return pd.DataFrame(dict(data))
+        except ValueError as error:
+            raise InputError(f"The dict is not a table: {error}. Give equal columns.") from error
+    import narwhals
+
+    frame = narwhals.from_native(data, pass_through=True)
+    if isinstance(frame, narwhals.LazyFrame):
+        frame = frame.collect()
+    if not isinstance(frame, narwhals.DataFrame):
+        raise InputError(
+            f"The data cannot be a {type(data).__name__}. Give a path, or a pandas or polars "
+            "frame. To join several files, use cx.read(paths, join=...)."
+        )
+    return frame.to_pandas()

@@ -1,0 +1,42 @@
+"""Lists and counts as messages give them."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+import numpy as np
+
+from coexpose.arrays import Array
+
+
+def listed(items: Iterable[str], most: int = 6) -> str:
+    """Such as "a, b and c", or "a, b and 40 more"."""
+    shown = list(items)
+    if len(shown) > most:
+        shown = [*shown[: most - 1], f"{len(shown) - most + 1:,} more"]
+    return f"{', '.join(shown[:-1])} and {shown[-1]}" if len(shown) > 1 else "".join(shown)
+
+
+def quoted(names: Iterable[object], most: int = 6) -> str:
+    return listed((repr(str(name)[:80]) for name in names), most)
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+
+
+def in_rows(where: Array) -> str:
+    """Such as "2 rows (4 and 17)" for a mask over a table, whose first row of data is 1."""
+    rows = np.flatnonzero(where) + 1
+    if len(rows) == 1:
+        return f"1 row (row {rows[0]})"
+    more = ", ..." if len(rows) > 4 else ""
+    return f"{len(rows):,} rows (rows {', '.join(map(str, rows[:4]))}{more})"
+
+
+def suggestion(wanted: str, names: Iterable[str]) -> str:
+    """The names that were probably meant, or else some that there are."""
+    known = {name.casefold(): name for name in names}
+    close = get_close_matches(wanted.casefold(), known, n=3)
+    if close:
+        return f"Did you mean {' or '.join(repr(known[name]) for name in close)}?"
+    return f"Choose from {quoted(known.values(), 12)}."
