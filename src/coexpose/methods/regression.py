@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypedDict
 
 import numpy as np
@@ -21,7 +21,8 @@ from coexpose.numerics.smoothing import select
 from coexpose.sampling.linearisation import linearised
 from coexpose.sampling.memory import check_memory
 
-FEATURES = ("entry", "offset", "subject", "frequency", "survey")  # what `regress` honours
+# What `regress` honours.
+FEATURES = ("entry", "offset", "subject", "frequency", "survey", "strata and PSUs")
 INTERCEPT = "(intercept)"
 _FAMILIES: dict[str, type[Family]] = {
     "gaussian": families.Gaussian,
@@ -54,6 +55,17 @@ def family_of(cohort: Cohort) -> Family:
     return _FAMILIES[cohort.family](cohort.y, **options)
 
 
+def with_trend(cohort: Cohort) -> Cohort:
+    """The cohort with its visits among the covariates: time confounds, and slopes need a mean."""
+    visit = cohort.visit
+    if visit is None or np.ptp(visit.values) == 0:
+        return cohort
+    if visit.name in [variable.name for variable in (*cohort.exposures, *cohort.covariates)]:
+        return cohort
+    note = f"A straight-line trend in {visit.name} was added to the covariates."
+    return replace(cohort, covariates=(*cohort.covariates, visit), notes=(*cohort.notes, note))
+
+
 def visits_of(cohort: Cohort, *, random_slope: bool = False, ar1: bool = False) -> Visits | None:
     """The structure of a mixed model, or None where the cohort's rows are fitted as independent.
 
@@ -75,20 +87,7 @@ def visits_of(cohort: Cohort, *, random_slope: bool = False, ar1: bool = False) 
             option = "random_slope" if random_slope else "ar1"
             raise InputError(f"{option}=True needs {obstacle}. Change that, or leave it out.")
         return None
-    visit = _analysed(cohort.visit)
-    if visit is not None and random_slope and _constant_within(subject, visit):
-        raise InputError(
-            "random_slope=True needs subjects seen at different times, and each one's `visit` is "
-            "the same in all its rows. Give the time of each row, or leave random_slope out."
-        )
-    if visit is not None and ar1:
-        repeats = cohort.n - len(np.unique(np.column_stack([subject, visit]), axis=0))
-        if repeats:
-            raise InputError(
-                f"ar1=True needs one row for each subject and visit, and {repeats:,} rows repeat "
-                "another's. Average or remove them, or leave ar1 out."
-            )
-    return Visits(subject, visit, slope=random_slope, ar1=ar1)
+    return Visits(subject, _analysed(cohort.visit), slope=random_slope, ar1=ar1)
 
 
 @contextmanager
@@ -170,9 +169,11 @@ def uncertainty(cohort: Cohort, solution: Solution, *, robust: bool = False) -> 
 def uncertainty_words(cohort: Cohort, *, robust: bool = False) -> str:
     """How `uncertainty` found the standard errors, for a methods paragraph."""
     if cohort.weights is not None:
+        unit = cohort.psu or cohort.subject
         return (
             f"Estimates were weighted by {cohort.weights.name}, and standard errors were "
-            "design-based, by Taylor linearisation."
+            f"design-based, by Taylor linearisation{f', clustered by {unit.name}' if unit else ''}"
+            f"{f', within strata of {cohort.strata.name}' if cohort.strata else ''}."
         )
     if cohort.subject is not None:
         return f"Standard errors were robust (sandwich), clustered by {cohort.subject.name}."

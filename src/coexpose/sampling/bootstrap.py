@@ -31,10 +31,27 @@ class Units:
 
     @classmethod
     def of(cls, cohort: Cohort) -> Self:
+        if cohort.stratum_sizes is not None:
+            return cls._surveyed(cohort, cohort.stratum_sizes)
         if cohort.subject is not None:
             return cls(np.unique(cohort.subject.values, return_inverse=True)[1])
         copies = None if cohort.frequency is None else cohort.frequency.values.astype(np.int64)
         return cls(np.arange(cohort.n), copies)
+
+    @classmethod
+    def _surveyed(cls, cohort: Cohort, sizes: Array) -> Self:
+        """The units that hold rows, then those of the design that hold none."""
+        strata = np.zeros(cohort.n) if cohort.strata is None else cohort.strata.values
+        strata, cluster = strata.astype(np.int64), cohort.psu or cohort.subject
+        of_row = np.arange(cohort.n)
+        if cluster is not None:
+            pairs = cluster.values.astype(np.int64) * len(sizes) + strata
+            pairs, of_row = np.unique(pairs, return_inverse=True)
+            strata = pairs % len(sizes)
+        if cluster is not cohort.psu:  # subjects are the units, and `sizes` counts rows
+            return cls(of_row, strata=strata)
+        absent = (sizes - np.bincount(strata, minlength=len(sizes))).clip(0)
+        return cls(of_row, strata=np.r_[strata, np.repeat(np.arange(len(sizes)), absent)])
 
     @property
     def size(self) -> int:

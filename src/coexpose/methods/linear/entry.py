@@ -1,0 +1,132 @@
+"""`cx.linear`: check the arguments, choose the model, and fit it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from coexpose.arrays import Array
+from coexpose.data.cohort import Cohort
+from coexpose.data.study import cohort_of
+from coexpose.errors import InputError, check_between, check_choice
+from coexpose.methods.linear import models
+from coexpose.methods.linear.fit import LinearFit, SeparateFits, exposure_columns, exposure_terms
+from coexpose.methods.linear.models import Model
+from coexpose.methods.regression import FEATURES, check_size, visits_of, with_trend
+from coexpose.numerics.estimates import Normal
+from coexpose.sampling.parallel import one_blas_thread, parallel_map
+
+if TYPE_CHECKING:
+    from coexpose.data.study import Study
+
+Fitter = Callable[[Cohort, Array, Sequence[str]], Model]
+
+
+def linear(
+    study: "Study",
+    *,
+    interactions: bool = False,
+    quantile: float | Sequence[float] | None = None,
+    one_at_a_time: bool = False,
+    random_slope: bool = False,
+    ar1: bool = False,
+    reml: bool = True,
+    robust: bool = False,
+    seed: int | None = None,
+    jobs: int | None = None,
+    progress: bool | None = None,
+) -> LinearFit:
+    """Fit the regression that suits the study's outcome, with a slope for each exposure.
+
+    That is linear, logistic, Poisson, negative binomial, multinomial or Cox regression, or a mixed
+    model for a Gaussian outcome with a `subject`.
+
+    Args:
+        study: The data and their roles.
+        interactions: Add the product of each pair of exposures.
+        quantile: Model this quantile of a continuous outcome, or several, and not its mean.
+        one_at_a_time: Fit a model for each exposure, without the others.
+        random_slope: Give each subject a trend of its own over `visit`.
+        ar1: Let a subject's errors be correlated, less so the further apart the visits are.
+        reml: Estimate a mixed model's variances by restricted, and not plain, maximum likelihood.
+        robust: Give sandwich standard errors, which do not trust the model's variance.
+        seed: Has no effect: nothing here is random.
+        jobs: How many of the one-at-a-time models to fit at once.
+        progress: Has no effect: the fits are too quick for a progress bar.
+    """
+    flags = {"interactions": interactions, "one_at_a_time": one_at_a_time, "reml": reml}
+    for name, flag in (
+        flags | {"random_slope": random_slope, "ar1": ar1, "robust": robust}
+    ).items():
+        check_choice(name, flag, [False, True])
+    if interactions and one_at_a_time:
+        raise InputError(
+            "interactions=True needs the exposures in one model, and one_at_a_time=True fits them "
+            "apart. Leave one of the two out."
+        )
+    cohort = with_trend(cohort_of(study))
+    cohort.require("linear", tuple(models.NAMES), FEATURES)
+    several = isinstance(quantile, Iterable) and not isinstance(quantile, str)
+    quantiles = _quantiles(cohort, quantile if several or quantile is None else [quantile])
+
+    fitter: Fitter = partial(models.likelihood_model, robust=robust)
+    if quantiles:
+        if random_slope or ar1:
+            raise InputError(
+                "random_slope and ar1 describe a model of the mean, and cannot be used with "
+                "`quantile`. Leave them out: the standard errors allow for `subject` anyway."
+            )
+        fitter = partial(models.quantile_model, quantiles=quantiles)
+    elif visits := visits_of(cohort, random_slope=random_slope, ar1=ar1):
+        fitter = partial(models.mixed_model, visits=visits, reml=reml, robust=robust)
+
+    if one_at_a_time:
+        model = _separately(cohort, fitter, jobs)
+    else:
+        names = exposure_terms(cohort.names, interactions)
+        check_size(cohort, (*names, *cohort.terms))
+        with one_blas_thread():
+            model = fitter(cohort, exposure_columns(cohort.z, interactions), names)
+    return (SeparateFits if one_at_a_time else LinearFit)(
+        cohort=cohort,
+        notes=model.notes,
+        model=model.name,
+        details=model.details,
+        estimates=model.estimates,
+        figures=model.statistics,
+        products=interactions,
+        quantiles=quantiles,
+        by_quantile=several,
+    )
+
+
+def _quantiles(cohort: Cohort, asked: Iterable[float] | None) -> tuple[float, ...]:
+    if asked is None:
+        return ()
+    quantiles = tuple(asked)
+    for tau in quantiles:
+        check_between("quantile", tau, 0, 1)
+    if not quantiles or len(set(quantiles)) < len(quantiles):
+        raise InputError(f"quantile={asked!r} cannot be used. Give one or more different numbers.")
+    if cohort.family != "gaussian":
+        raise InputError(
+            f"Quantile regression needs a continuous outcome, and {cohort.outcome.name!r} is "
+            f"{cohort.family}. Leave `quantile` out."
+        )
+    return tuple(map(float, quantiles))
+
+
+def _separately(cohort: Cohort, fitter: Fitter, jobs: int | None) -> Model:
+    """The exposures' coefficients, each from its own model. Their covariances are not known."""
+    z, names = cohort.z, cohort.names
+    fits = list(
+        parallel_map(lambda j: fitter(cohort, z[:, [j]], [names[j]]), range(len(names)), jobs)
+    )
+    estimates = []
+    for part in zip(*(fit.estimates for fit in fits), strict=True):
+        mean = np.array([own.mean[0] for own in part])
+        se = [np.linalg.norm(own.root[:, 0]) for own in part]
+        estimates.append(Normal(mean, np.diag(se), min(own.df for own in part)))
+    notes = next((fit.notes for fit in fits if fit.notes), ())
+    return Model(fits[0].name, fits[0].details, tuple(estimates), (), notes)

@@ -1,0 +1,207 @@
+"""The results of `cx.linear`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from coexpose.arrays import Array
+from coexpose.errors import InputError
+from coexpose.numerics.estimates import Normal
+from coexpose.numerics.multiplicity import q_values
+from coexpose.results.fit import Exhibit
+from coexpose.results.mixture import MixtureFit
+from coexpose.results.tables import Scale
+from coexpose.storage.records import record
+
+FALSE_DISCOVERY_RATE = 0.05
+
+
+def exposure_terms(names: Sequence[str], products: bool) -> tuple[str, ...]:
+    return (*names, *(f"{a}:{b}" for a, b in combinations(names if products else (), 2)))
+
+
+def exposure_columns(z: Array, products: bool) -> Array:
+    if not products:
+        return z
+    first, second = np.triu_indices(z.shape[1], 1)
+    return np.hstack([z, z[:, first] * z[:, second]])
+
+
+@record("linear.Fit")
+class LinearFit(MixtureFit):
+    """A regression with a slope for each exposure, and perhaps for each pair's product."""
+
+    model: str  # such as "Cox regression"
+    details: str  # sentences for the methods paragraph
+    estimates: tuple[Normal, ...]  # by part: exposures, products, covariates, any intercept
+    figures: tuple[dict[str, float], ...]  # by part: what `statistics` shows
+    products: bool
+    quantiles: tuple[float, ...]  # of the outcome; none for a model of the mean
+    by_quantile: bool  # the tables have a `quantile` level
+
+    @property
+    def method(self) -> str:
+        return "linear"
+
+    @property
+    def title(self) -> str:
+        return self.model + " with interactions" * self.products
+
+    @property
+    def parts(self) -> pd.Index | None:
+        if self.by_quantile:
+            return pd.Index(self.quantiles, name="quantile")
+        if self.cohort.family == "multinomial":
+            return pd.Index(self.cohort.outcome.levels[1:], name="category")
+        return None
+
+    @property
+    def ratio_name(self) -> str | None:
+        if self.quantiles and self.cohort.outcome.transform == "log":
+            return "ratio of quantiles"
+        return super().ratio_name
+
+    @property
+    def effect_label(self) -> str:
+        if len(self.quantiles) == 1:
+            return f"{super().effect_label} at its {self.quantiles[0]:g} quantile"
+        return super().effect_label
+
+    @property
+    def _terms(self) -> tuple[str, ...]:
+        return (*exposure_terms(self.cohort.names, self.products), *self.cohort.terms)
+
+    def response(self, z: Array, x: Array | None = None, part: int = 0) -> Normal:
+        estimate, columns = self.estimates[part], exposure_columns(z, self.products)
+        rows = np.ones((len(z), len(estimate.mean)))
+        rows[:, : columns.shape[1]] = columns
+        rows[:, columns.shape[1] : len(self._terms)] = 0.0 if x is None else x
+        return estimate.combine(rows)
+
+    def coefficients(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
+        """By term, with `p_value`: exposures per SD, their products, then the covariates."""
+        terms = self._terms
+
+        def one(part: int) -> pd.DataFrame:
+            whole = self.estimates[part]
+            estimate = Normal(whole.mean[: len(terms)], whole.root[:, : len(terms)], whole.df)
+            table = self.term_table(estimate, terms, level, scale)
+            return table.assign(p_value=estimate.p_values())
+
+        return self.by_part(one)
+
+    def importance(self) -> pd.DataFrame:
+        """Each exposure's test, and its `q_value` among the table's tests (Benjamini-Hochberg).
+
+        `importance` is one minus that, and `selected` holds the false discovery rate at 5%. With
+        interactions, the test is Simes's, of the exposure's own term and all its products.
+        """
+        names = self.cohort.names
+        first, second = np.triu_indices(len(names) if self.products else 0, 1)
+
+        def one(part: int) -> pd.DataFrame:
+            p = self.estimates[part].p_values()
+            own, pairs = p[: len(names)], p[len(names) : len(names) + len(first)]
+            tests = [
+                q_values(np.r_[own[j], pairs[(first == j) | (second == j)]]).min()
+                for j in range(len(names))
+            ]
+            return pd.DataFrame({"p_value": tests}, index=pd.Index(names, name="exposure"))
+
+        table = self.by_part(one)
+        q = q_values(table["p_value"].to_numpy())
+        table.insert(0, "importance", 1 - q)
+        table.insert(1, "selected", q <= FALSE_DISCOVERY_RATE)
+        return table.assign(q_value=q)
+
+    def statistics(self) -> pd.DataFrame:
+        """The intercept, and those of the likelihood, loss and variances that the model has."""
+
+        def one(part: int) -> pd.DataFrame:
+            intercept = self.estimates[part].mean[len(self._terms) :]
+            values = dict(zip(["intercept"], intercept, strict=False)) | self.figures[part]
+            return pd.Series(values, dtype=float).rename_axis("statistic").to_frame("value")
+
+        return self.by_part(one)
+
+    def methods_paragraph(self) -> str:
+        cohort = self.cohort
+        adjusted = ", ".join(covariate.name for covariate in cohort.covariates)
+        return (
+            f"We related {cohort.outcome.name} to the standardised exposures "
+            f"({', '.join(cohort.names)}) in {self.n:,} rows with {self._described}"
+            f"{f', adjusted for {adjusted}' if adjusted else ''}. {self.details} Exposures were "
+            f"selected at a {FALSE_DISCOVERY_RATE:.0%} false discovery rate (Benjamini-Hochberg)."
+        )
+
+    @property
+    def _noun(self) -> str:
+        return self.model if self.cohort.family in ("poisson", "survival") else self.model.lower()
+
+    @property
+    def _described(self) -> str:
+        return f"a single {self._noun}" + " that included their pairwise products" * self.products
+
+    def importance_exhibit(self) -> Exhibit:
+        caption = (
+            "One minus the q-value of each exposure's test: it measures evidence, and not the size "
+            f"of the effect. Selection is at a {FALSE_DISCOVERY_RATE:.0%} false discovery rate."
+        )
+        return replace(super().importance_exhibit(), caption=caption)
+
+    def coefficients_exhibit(self) -> Exhibit:
+        return replace(super().coefficients_exhibit(), in_summary=True)
+
+    def exhibits(self) -> list[Exhibit]:
+        caption = "The intercept is at the exposures' means, with every covariate term at zero."
+        statistics = [Exhibit("statistics", "Model statistics", caption, figure=False)]
+        return [
+            self.importance_exhibit(),
+            *self.effect_exhibits(),
+            *(self.interaction_exhibits() if self.products else []),
+            self.coefficients_exhibit(),
+            *(statistics if len(self.statistics()) else []),
+        ]
+
+
+@record("linear.SeparateFits")
+class SeparateFits(LinearFit):
+    """A regression for each exposure. `estimates` hold the exposures' coefficients only."""
+
+    @property
+    def title(self) -> str:
+        return f"{self.model}, one exposure at a time"
+
+    @property
+    def _terms(self) -> tuple[str, ...]:
+        return self.cohort.names
+
+    @property
+    def _described(self) -> str:
+        return f"a separate {self._noun} for each exposure"
+
+    def coefficients(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
+        """Each exposure per SD, from its own model, with `p_value` and `q_value`."""
+        table = super().coefficients(level=level, scale=scale)
+        return table.assign(q_value=q_values(table["p_value"].to_numpy()))
+
+    def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
+        """Not available: it needs the exposures in one model."""
+        raise InputError(
+            "This table needs the exposures in one model, and one_at_a_time=True fitted them "
+            "apart. Use coefficients(), single() or curves(), or fit without one_at_a_time."
+        )
+
+    # Each separate slope includes those of correlated exposures, so their sum means nothing.
+    overall = interactions = surface = contrast = predict = statistics = _refuse
+
+    def exhibits(self) -> list[Exhibit]:
+        caption = "Each exposure per SD, adjusted for the covariates but not for other exposures."
+        return [
+            self.importance_exhibit(),
+            replace(self.coefficients_exhibit(), caption=caption, figure=True),
+        ]
