@@ -45,7 +45,7 @@ def analyse(jobs: Mapping[str, Job], folder: Folder, *, quiet: bool = False) -> 
         return status
 
     first, formats = next(iter(fits.values())), folder.output.figures
-    sections = [study_section(first.describe(), first.data_lines(), formats, subject_of(first))]
+    sections = [study_section(first.describe(), formats, subject_of(first))]
     for method, fit in fits.items():
         try:
             sections.append(fit_section(fit, formats, folder.output.scale))

@@ -18,9 +18,7 @@ def describe(
     description = study.describe()
     messages.show(str(description))
     if folder:
-        from coexpose.data.describe import data_lines
         from coexpose.reporting.sections import study_section
 
         subject = f"Exposure mixture and {study.cohort.outcome.name}"
-        lines = data_lines(study.cohort)
-        folder.publish([study_section(description, lines, output.figures, subject)])
+        folder.publish([study_section(description, output.figures, subject)])

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from cyclopts import Group, Parameter
 
+import coexpose as cx
 from coexpose.errors import InputError
 
 if TYPE_CHECKING:
@@ -51,9 +52,26 @@ class Source:
     _: KW_ONLY
     join: Column = None
     "The id on which several files are joined."
+    sheet: Annotated[str | None, Parameter(metavar="NAME")] = None
+    "The sheet of a workbook, or the object in an .rda file."
+    header: Annotated[int | None, Parameter(metavar="ROW")] = None
+    "The row that holds the columns' names."
+    delimiter: str | None = None
+    "What separates the cells of a text file."
+    decimal: Literal[".", ","] | None = None
+    "The decimal mark."
+    encoding: str | None = None
+    "A text file's encoding, such as cp1252."
+    dates: Literal["dmy", "mdy"] | None = None
+    "Whether 03/04/2020 has its day or its month first."
+    na: Annotated[tuple[str, ...], Parameter(metavar="MARK...")] = ()
+    "More marks of a missing value, such as -999."
 
     def read(self) -> "pd.DataFrame":
-        raise NotImplementedError
+        if not self.data:
+            raise InputError("There is no data FILE. Name it straight after the command.")
+        files = self.data[0] if len(self.data) == 1 else list(self.data)
+        return cx.read(files, **given(**vars(self) | {"data": None}))
 
 
 @panel("Chains", 7)

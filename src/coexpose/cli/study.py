@@ -1,7 +1,9 @@
 """The options that describe a study, and the `Study` that they make."""
 
 import csv
+from collections.abc import Collection
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
@@ -19,7 +21,7 @@ class Terms:
     covariates: Columns = ()
     "What to adjust for. Text, and whole numbers with 3 to 10 values, are categories."
     categorical: Columns = ()
-    "Covariates that are categories, whatever they look like."
+    "Columns that are categories, whatever they look like. With no other role, covariates."
     reference: Pairs = ()
     "A category's reference level, such as smoking=never."
     numeric: Columns = ()
@@ -36,9 +38,9 @@ class Terms:
         names = (*self.categorical, *references)
         return {name: cx.Category(name, references.get(name)) for name in names}
 
-    def covariate_terms(self, exposures: tuple[str, ...] = ()) -> list[Any]:
+    def covariate_terms(self, besides: Collection[str | None] = ()) -> list[Any]:
         """`--covariates` in their order, then any that only another option names."""
-        terms = {name: term for name, term in self.categories().items() if name not in exposures}
+        terms = {name: term for name, term in self.categories().items() if name not in besides}
         others = [cx.Numeric(name) for name in self.numeric]
         for name, df in pairs("--spline", self.spline, "age=3").items():
             if not df.isdecimal():
@@ -102,6 +104,8 @@ class Design:
     "A category whose levels may respond differently."
     missing: Literal["drop", "impute", "error"] | None = None
     "What to do with rows that have blanks: drop unless given."
+    nondetects: Literal["impute", "limit/sqrt2"] | None = None
+    "What to do with values below their detection limit: impute unless given."
 
     def survey(self) -> Any:
         design = given(strata=self.strata, psu=self.psu, subset=self.subset)
@@ -132,9 +136,23 @@ class Mixture:
 @dataclass(frozen=True, kw_only=True)
 class Variables(Design, Limits, Terms, Mixture):
     def study(self, source: Source) -> "Study":
-        outcome, exposures = self._outcome(), self._exposures()
+        outcome, groups, categories = self._outcome(), self._groups(), self.categories()
+        if bool(groups) == bool(self.exposures):
+            raise InputError(
+                "Name the exposures with either --exposures or --groups. "
+                "Among groups, an exposure that stands alone is a group of one."
+            )
+
+        def with_categories(patterns: tuple[str, ...]) -> list[Any]:
+            matched = [name for name in categories if _matches(name, patterns)]
+            return [categories.get(name, name) for name in dict.fromkeys([*patterns, *matched])]
+
+        exposures = {group: with_categories(patterns) for group, patterns in groups.items()}
+        patterns = sum(groups.values(), self.exposures)
+        taken = [self.outcome, self.modifier, *(c for c in categories if _matches(c, patterns))]
         arguments = given(
-            covariates=self.covariate_terms(self.exposures + sum(self._groups().values(), ())),
+            exposures=exposures or with_categories(self.exposures),
+            covariates=self.covariate_terms(taken),
             log=list(self.log),
             sqrt=list(self.sqrt),
             family=self.family,
@@ -145,17 +163,20 @@ class Variables(Design, Limits, Terms, Mixture):
             frequency=self.frequency,
             limits=self.detection_limits(),
             missing=self.missing,
-            modifier=self.modifier,
+            nondetects=self.nondetects,
+            modifier=self.modifier and categories.get(self.modifier, self.modifier),
         )
-        return cx.Study(source.read(), outcome=outcome, exposures=exposures, **arguments)
+        return cx.Study(source.read(), outcome=outcome, **arguments)
 
     def _outcome(self) -> Any:
         if self.outcome is None:
             raise InputError("There is no outcome. Name its column with --outcome.")
         if self.entry and not self.time:
             raise InputError("--entry is for a survival outcome. Add --time.")
-        outcome = self.outcome if self.event is None else cx.Binary(self.outcome, event=self.event)
-        return cx.Survival(self.time, outcome, self.entry) if self.time else outcome
+        binary = self.event and cx.Binary(self.outcome, event=self.event)
+        if self.time:
+            return cx.Survival(self.time, binary or self.outcome, self.entry)
+        return binary or self.categories().get(self.outcome, self.outcome)
 
     def _groups(self) -> dict[str, tuple[str, ...]]:
         groups = pairs("--groups", self.groups, "metals=lead,cadmium")
@@ -165,15 +186,6 @@ class Variables(Design, Limits, Terms, Mixture):
             for name, members in groups.items()
         }
 
-    def _exposures(self) -> Any:
-        groups, categories = self._groups(), self.categories()
-        if bool(groups) == bool(self.exposures):
-            raise InputError(
-                "Name the exposures with either --exposures or --groups. "
-                "Among groups, an exposure that stands alone is a group of one."
-            )
-        if groups:
-            return {
-                g: [categories.get(name, name) for name in names] for g, names in groups.items()
-            }
-        return [categories.get(name, name) for name in self.exposures]
+
+def _matches(name: str, patterns: tuple[str, ...]) -> bool:
+    return name in patterns or any(fnmatchcase(name, pattern) for pattern in patterns)

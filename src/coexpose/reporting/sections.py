@@ -70,10 +70,10 @@ def sections_of(
     """Each fit, after the description of its data unless the fit before had the same."""
     sections, described = [], None
     for fit in fits:
-        description, lines = fit.describe(), fit.data_lines()
-        data = (lines, [csv_file(table) for _, table in description.tables().values()])
+        description = fit.describe()
+        data = (description.lines, [csv_file(table) for table in description.tables.values()])
         if data != described:
-            sections.append(study_section(description, lines, formats, subject_of(fit)))
+            sections.append(study_section(description, formats, subject_of(fit)))
         described = data
         sections.append(fit_section(fit, formats, scale))
     keys = _numbered([section.key for section in sections], "{}_{}")
@@ -89,17 +89,17 @@ def subject_of(fit: Fit) -> str:
     return fit.title
 
 
-def study_section(
-    description: Description, lines: Sequence[str], formats: Sequence[str], subject: str
-) -> Section:
+def study_section(description: Description, formats: Sequence[str], subject: str) -> Section:
+    matrix = description.correlations
     items = [
-        Item(name, title, table=table) for name, (title, table) in description.tables().items()
+        Item(title.lower().replace(" ", "_"), title, table=table)
+        for title, table in description.tables.items()
+        if table is not matrix
     ]
-    matrix = description.correlation
     if len(matrix) > 1:
         images = draw(lambda: correlation_map(matrix, "Spearman correlation"), formats)
-        items.append(Item("correlation", "Correlations", "", matrix, images, folded=True))
-    return Section("study", "The data", subject, lines, items=items)
+        items.append(Item("correlations", "Correlations", "", matrix, images, folded=True))
+    return Section("study", "The data", subject, description.lines, items=items)
 
 
 def fit_section(fit: Fit, formats: Sequence[str] = (), scale: Scale = "link") -> Section:

@@ -16,7 +16,6 @@ _FORMULA = re.compile(r"(?![+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?\Z)\s*[=+\-@]|[\t\r
 _HEADINGS = {
     "se": "SE",
     "sd": "SD",
-    "n": "n",
     "pip": "PIP",
     "prior_pip": "Prior PIP",
     "group_pip": "Group PIP",
@@ -24,22 +23,10 @@ _HEADINGS = {
     "ess_bulk": "Bulk ESS",
     "ess_tail": "Tail ESS",
     "rhat": "R-hat",
-    "p": "p",
     "p_value": "p",
-    "df": "df",
-    "edf": "Effective df",
+    "q_value": "q",
     "exposure_quantile": "Quantile",
-    "others_at": "Others at",
-    "estimate": "Estimate",
-    "importance": "Importance",
-    "selected": "Selected",
     "supported": "Observed nearby",
-    "exposure": "Exposure",
-    "term": "Term",
-    "parameter": "Parameter",
-    "value": "Value",
-    "weight": "Weight",
-    "note": "Note",
 }
 # Three significant figures would hide whether R-hat passes 1.01, and flatter a tiny probability.
 _THREE_DECIMALS = {"rhat", "importance", "pip", "prior_pip", "group_pip", "conditional_pip"}
@@ -81,7 +68,7 @@ def shown_columns(table: pd.DataFrame, beside: Mapping[str, pd.DataFrame]) -> li
     columns = []
     for k, name in enumerate(whole.columns):
         values = whole.iloc[:, k]
-        heading = _HEADINGS.get(name, str(name))
+        heading = str(name) if _is_users(name, table) else _heading(str(name))
         if k < labels:
             cells = [_cell(value) for value in values]
             if k < labels - 1:
@@ -99,6 +86,17 @@ def shown_columns(table: pd.DataFrame, beside: Mapping[str, pd.DataFrame]) -> li
             cells = [_cell(value, fixed=name in _THREE_DECIMALS) for value in values]
             columns.append(Column(heading, cells, values.infer_objects().dtype.kind in "iuf"))
     return columns
+
+
+def _is_users(name: object, table: pd.DataFrame) -> bool:
+    """Whether a heading is a variable's name: an axis of a surface, or a matrix's column."""
+    axis = "supported" in table and name in table.index.names[-2:]
+    return axis or (table.index.nlevels == 1 and name in list(table.index))
+
+
+def _heading(name: str) -> str:
+    words = name.replace("_", " ")
+    return _HEADINGS.get(name) or (words[0].upper() + words[1:] if len(name) > 2 else name)
 
 
 def with_interval(table: pd.DataFrame) -> list[str]:
