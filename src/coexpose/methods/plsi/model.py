@@ -1,0 +1,110 @@
+"""The single-index predictor and its derivatives.
+
+    eta_k = basis(u) c_k + x gamma_k,   u = e b,   |b| = 1
+
+e holds the exposures, rotated and scaled to have the identity for their covariance, so the index
+has unit variance wherever b is on the sphere, and the link's penalty favours no direction. There
+is one predictor, or one for each category k of a multinomial outcome but the first.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from coexpose.arrays import Array
+from coexpose.numerics.designs import Dense, Design, PerCategory
+from coexpose.numerics.splines import Basis
+
+
+class Point(NamedTuple):
+    """One value of the parameters, with what follows from it."""
+
+    direction: Array  # (p,) b
+    coefficients: Array  # (predictors, link + covariates): slope, bends, then gamma
+    index: Array  # (n,) u
+    link: Array  # (n, link) the basis at u
+    eta: Array  # (n,), or (n, predictors) for a multinomial outcome
+
+
+@dataclass(frozen=True)
+class Model:
+    """Steps are in p - 1 coordinates tangent to the sphere, then the coefficients row by row."""
+
+    exposures: Array  # (n, p) e
+    covariates: Array  # (n, q), ending with any intercept
+    basis: Basis
+    predictors: int
+
+    @cached_property
+    def turns(self) -> int:
+        return int(self.exposures.shape[1]) - 1
+
+    @cached_property
+    def bends(self) -> list[slice]:
+        """Where each predictor's penalised coefficients are in a step; none for a straight link."""
+        size = self.basis.size
+        firsts = self.turns + (size + self.covariates.shape[1]) * np.arange(self.predictors)
+        return [slice(first + 1, first + size) for first in firsts.tolist() if size > 1]
+
+    def at(self, direction: Array, coefficients: Array) -> Point:
+        index = self.exposures @ direction
+        link, size = self.basis(index), self.basis.size
+        own = coefficients[0] if self.predictors == 1 else coefficients.T
+        eta = link @ own[:size] + self.covariates @ own[size:]
+        return Point(direction, coefficients, index, link, eta)
+
+    def moved(self, point: Point, step: Array) -> tuple[Array, Array]:
+        """The direction and coefficients after a step."""
+        direction = point.direction + tangents(point.direction) @ step[: self.turns]
+        coefficients = point.coefficients + step[self.turns :].reshape(self.predictors, -1)
+        return direction / np.sqrt(direction @ direction), coefficients
+
+    def slopes(self, point: Point) -> Array:
+        """(n, predictors) derivatives of the link."""
+        return self.basis.curve(point.index, point.coefficients[:, : self.basis.size].T, 1)
+
+    def jacobian(self, point: Point) -> Design:
+        turns, slopes = self.exposures @ tangents(point.direction), self.slopes(point)
+        if self.predictors > 1:
+            return SharedIndex(turns, slopes, np.hstack([point.link, self.covariates]))
+        return Dense(np.hstack([turns * slopes, point.link, self.covariates]))
+
+
+def tangents(direction: Array) -> Array:
+    """(p, p - 1) orthonormal columns perpendicular to a unit vector, by one reflection."""
+    mirror = direction.copy()
+    mirror[0] += np.copysign(1, mirror[0])
+    return np.asarray(np.eye(len(mirror))[:, 1:] - mirror[:, None] * (mirror[1:] / abs(mirror[0])))
+
+
+class SharedIndex(Design):
+    """The Jacobian of several predictors that have one index, and a link and covariates each."""
+
+    def __init__(self, turns: Array, slopes: Array, columns: Array) -> None:
+        self.turns, self.slopes, self.columns = turns, slopes, columns
+        self.own = PerCategory(Dense(columns), slopes.shape[1])
+        self.size = turns.shape[1] + self.own.size
+
+    def predict(self, coefficients: Array) -> Array:
+        turn, own = np.split(coefficients, [self.turns.shape[1]])
+        return self.slopes * (self.turns @ turn)[:, None] + self.own.predict(own)
+
+    def project(self, values: Array) -> Array:
+        shared = np.einsum("ik,ik->i", self.slopes, values) @ self.turns
+        return np.concatenate([shared, self.own.project(values)])
+
+    def gram(self, weights: Array) -> Array:
+        pulled = np.einsum("ijk,ik->ij", weights, self.slopes)
+        shared = Dense(self.turns).gram(np.einsum("ik,ik->i", pulled, self.slopes))
+        cross = np.hstack([(self.turns.T * column) @ self.columns for column in pulled.T])
+        return np.block([[shared, cross], [cross.T, self.own.gram(weights)]])
+
+    def dense(self) -> Array:
+        shared = self.slopes[:, :, None] * self.turns[:, None, :]
+        return np.concatenate([shared, self.own.dense()], axis=2)
+
+    def row_products(self, values: Array) -> Array:
+        shared = np.einsum("ik,ik->i", self.slopes, values)[:, None] * self.turns
+        return np.hstack([shared, self.own.row_products(values)])
