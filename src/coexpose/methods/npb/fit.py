@@ -1,0 +1,176 @@
+"""The tables of a fitted NPB model."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from coexpose.arrays import Array
+from coexpose.errors import InputError, check_whole
+from coexpose.methods.npb.prior import NpbPrior
+from coexpose.methods.npb.sampler import product_pairs
+from coexpose.numerics.estimates import Draws
+from coexpose.results.fit import Exhibit
+from coexpose.results.mixture import MixtureFit
+from coexpose.results.tables import Scale
+from coexpose.storage.records import record
+
+if TYPE_CHECKING:
+    from coexpose.methods.npb.plots import NpbPlots
+
+SELECTED_ABOVE = 0.5
+_MOST_LISTED = 10  # products in the summary
+
+
+@record("npb.Fit")
+class NpbFit(MixtureFit):
+    prior: NpbPrior
+
+    @property
+    def method(self) -> str:
+        return "npb"
+
+    @property
+    def title(self) -> str:
+        return f"Nonparametric Bayes shrinkage ({'NPB' if len(self._pairs) else 'NPBr'})"
+
+    @property
+    def plot(self) -> "NpbPlots":
+        from coexpose.methods.npb.plots import NpbPlots
+
+        return NpbPlots(self)
+
+    def _draws(self, name: str) -> Array:
+        assert self.posterior is not None
+        return self.posterior.pooled(name)
+
+    @cached_property
+    def _pairs(self) -> Array:
+        exposures = len(self.cohort.names)
+        return product_pairs(exposures, self._draws("included").shape[1] > exposures)
+
+    def _pair_index(self, pairs: Array) -> pd.MultiIndex:
+        names = np.array(self.cohort.names, dtype=object)
+        return pd.MultiIndex.from_arrays(list(names[pairs.T]), names=["first", "second"])
+
+    def response(self, z: Array, x: Array | None = None, part: int = 0) -> Draws:
+        terms = np.hstack([z, z[:, self._pairs[:, 0]] * z[:, self._pairs[:, 1]]])
+        values = self._draws("coefficient") @ terms.T + self._draws("intercept")[:, None]
+        return Draws(values if x is None else values + self._draws("covariate") @ x.T)
+
+    def importance(self) -> pd.DataFrame:
+        """`pip` is that of the main effect, and `any_pip` that of it or any of its products."""
+        names, included = self.cohort.names, self._draws("included")
+        pip = included[:, : len(names)].mean(axis=0)
+        zero, nonzero = self.prior.zero_main
+        table = pd.DataFrame(
+            {
+                "importance": pip,
+                "selected": pip > SELECTED_ABOVE,
+                "pip": pip,
+                "prior_pip": nonzero / (zero + nonzero),
+            },
+            index=pd.Index(names, name="exposure"),
+        )
+        if len(self._pairs):
+            table["any_pip"] = [
+                included[:, [j, *len(names) + np.flatnonzero((self._pairs == j).any(axis=1))]]
+                .any(axis=1)
+                .mean()
+                for j in range(len(names))
+            ]
+        return table
+
+    def coefficients(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
+        """Exposures (per SD) and their products `a:b`, each with its `pip`; then covariates."""
+        assert self.posterior is not None
+        terms = [*self.posterior.labels["coefficient"], *self.cohort.terms]
+        values = np.hstack([self._draws("coefficient"), self._draws("covariate")])
+        pip = np.append(
+            self._draws("included").mean(axis=0), np.full(len(self.cohort.terms), np.nan)
+        )
+        return self.term_table(Draws(values), terms, level, scale).assign(pip=pip)
+
+    def products(
+        self, most: int | None = None, *, level: float = 0.95, scale: Scale = "link"
+    ) -> pd.DataFrame:
+        """By (first, second): each product's coefficient, `pip` and `selected`.
+
+        With `most`, only that many of the most probable, in order.
+        """
+        if not len(self._pairs):
+            raise InputError(
+                "This fit has no products. Fit two or more exposures with interactions=True."
+            )
+        if most is not None:
+            check_whole("most", most, 1)
+        values = self._draws("coefficient")[:, len(self.cohort.names) :]
+        pip = (values != 0).mean(axis=0)
+        shown = slice(None) if most is None else np.argsort(-pip, kind="stable")[:most]
+        table = self.table(
+            Draws(values[:, shown]), self._pair_index(self._pairs[shown]), level, scale
+        )
+        return table.assign(pip=pip[shown], selected=pip[shown] > SELECTED_ABOVE)
+
+    def sharing(self) -> pd.DataFrame:
+        """By (first, second): the `probability` that two exposures have one non-zero coefficient.
+
+        `both_zero` is the probability that neither has a main effect.
+        """
+        exposures = len(self.cohort.names)
+        values = self._draws("coefficient")[:, :exposures]
+        zero = (values == 0) * 1.0
+        equal = np.array(
+            [((column == values.T) & (column != 0)).mean(axis=1) for column in values.T]
+        )
+        pairs = product_pairs(exposures, True)
+        cells = tuple(pairs.T)
+        return pd.DataFrame(
+            {"probability": equal[cells], "both_zero": (zero.T @ zero)[cells] / len(zero)},
+            index=self._pair_index(pairs),
+        )
+
+    def exhibits(self) -> list[Exhibit]:
+        products = Exhibit(
+            "products",
+            "The most probable products",
+            "Coefficients of products of standardised exposures, with inclusion probabilities.",
+            in_summary=True,
+            arguments={"most": _MOST_LISTED},
+        )
+        sharing = Exhibit(
+            "sharing",
+            "Exposures that share a coefficient",
+            "The probability that two exposures have the same non-zero effect per SD.",
+        )
+        return [
+            self.importance_exhibit(),
+            *self.effect_exhibits(),
+            *([products, *self.interaction_exhibits()] if len(self._pairs) else []),
+            *([sharing] if len(self.cohort.names) > 1 else []),
+            self.coefficients_exhibit(),
+            *self.chain_exhibits(),
+        ]
+
+    def methods_paragraph(self) -> str:
+        prior, products = self.prior, bool(len(self._pairs))
+        model = "logistic" if self.cohort.family == "binomial" else "linear"
+        spike = {
+            "outer": "was either zero or drawn from a Dirichlet process with a normal base",
+            "inner": "was drawn from a Dirichlet process whose base mixed zero with a normal",
+        }[prior.spike]
+        zero = "Beta({:g}, {:g})".format(*prior.zero_main)
+        if products:
+            zero += " for main effects and Beta({:g}, {:g}) for products".format(
+                *prior.zero_product
+            )
+        return (
+            f"We used nonparametric Bayes shrinkage (Herring 2010): a {model} regression on the "
+            f"standardised exposures{' and all their pairwise products' if products else ''}"
+            f"{', adjusted for the covariates' if self.cohort.terms else ''}. Each exposure term's "
+            f"coefficient {spike}, so that terms could drop out or share a coefficient. The prior "
+            f"on the probability of zero was {zero}. Terms with a posterior inclusion probability "
+            f"above {SELECTED_ABOVE} were called selected. The posterior was sampled by collapsed "
+            "Gibbs sampling."
+        )
