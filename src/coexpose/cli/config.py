@@ -3,6 +3,7 @@
 import dataclasses
 import tomllib
 from collections.abc import Iterable
+from os.path import expanduser  # Path's own raises for an unknown ~user
 from pathlib import Path
 from typing import Any, get_args
 
@@ -33,7 +34,7 @@ def from_config(app: App, commands: tuple[str, ...], arguments: ArgumentCollecti
                 'one value, or a list such as spline = ["age=3"].'
             )
         if argument is not None and Path in (argument.hint, *get_args(argument.hint)):
-            items = [str(path.parent / Path(str(item)).expanduser()) for item in items]
+            items = [str(path.parent / expanduser(str(item))) for item in items]  # noqa: PTH111
         if items:
             settings[key] = items[0] if len(items) == 1 else items
     Dict(settings, source=str(path), use_commands_as_keys=False)(app, commands, arguments)
@@ -44,7 +45,7 @@ def _read(path: Path) -> dict[str, Any]:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise InputError(f"Could not read {path}: {error.strerror}. Check the path.") from error
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(
             f"{path} is not TOML in UTF-8: {error}. Mend it, or start from the analysis.toml of "
             "an earlier run."

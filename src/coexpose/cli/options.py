@@ -119,7 +119,7 @@ class Running:
 class Output:
     out: Annotated[Path | None, Parameter(metavar="FOLDER")] = None
     "Where the results go. Left out, a new folder here."
-    force: bool = False
+    force: Annotated[bool, Parameter(allow_config=False)] = False
     "Replace results that are there already. They are moved to its folder earlier/."
     figures: tuple[Literal["png", "svg", "pdf", "tiff"], ...] = ("png", "svg")
     "Formats of the figure files: png and svg unless given."

@@ -62,9 +62,9 @@ def canvas(
         yield axes
         own = ax is None
         if ylabel and own and rows > 1:
-            figure.supylabel(wrap(ylabel, int(13 * inches[1])))
+            figure.supylabel(wrap(ylabel, int(15 * inches[1])), multialignment="center")
         elif ylabel:
-            axes[0].set_ylabel(wrap(ylabel, int(12 * size[1])))
+            axes[0].set_ylabel(wrap(ylabel, int(13.5 * size[1])))
         _legend(figure if own else axes[0], axes, inches[0])
         if not converged and own:
             figure.suptitle(NOT_CONVERGED, color=ALARM, weight="bold", size=8.5)

@@ -1,5 +1,7 @@
 """A matrix of named cells, and a response over two numeric axes."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib import colors, ticker
@@ -11,6 +13,7 @@ from coexpose.figures.canvas import canvas
 from coexpose.results.tables import Scale
 
 MOST_ANNOTATED = 14  # columns; beyond that the numbers no longer fit their cells
+FEWEST_FOR_CONTOURS = 6  # values on each axis
 
 
 def matrix_size(matrix: pd.DataFrame) -> tuple[float, float]:
@@ -83,45 +86,62 @@ def surface(
 ) -> None:
     """Colour `estimate` over the two index levels, the first across.
 
-    Cells whose `supported` is false are hatched and left without colour.
+    Where `supported` is false there is hatching and no colour.
     """
     estimates = (
         table["estimate"].where(table["supported"]) if "supported" in table else table["estimate"]
     )
     grids = [table.index.get_level_values(k).unique().infer_objects() for k in (0, 1)]
     cells = estimates.reindex(pd.MultiIndex.from_product(grids)).to_numpy(dtype=float)
-    edges = []
+    positions = []
     for grid, axis, logged, name in zip(
         grids, (ax.xaxis, ax.yaxis), log, table.index.names, strict=True
     ):
         if pd.api.types.is_string_dtype(grid.dtype):
-            edges.append(np.arange(len(grid) + 1) - 0.5)
+            positions.append(np.arange(len(grid), dtype=float))
             style.name_ticks(axis, grid, 12)
         else:
-            edges.append(_edges(grid.to_numpy(dtype=float), logged))
+            positions.append(grid.to_numpy(dtype=float))
             if logged:
                 style.log_axis(ax, "x" if axis is ax.xaxis else "y")
         axis.set_label_text(style.wrap(name))
-    mesh = ax.pcolormesh(
-        *edges,
-        cells.reshape(len(grids[0]), -1).T,
-        cmap=style.DIVERGING,
-        norm=norm or surface_colours(estimates, scale),
-    )
+    cells = cells.reshape(len(grids[0]), -1).T
+    norm = norm or surface_colours(estimates, scale)
+    coloured: ScalarMappable
+    if min(cells.shape) >= FEWEST_FOR_CONTOURS and all(g.dtype.kind in "if" for g in grids):
+        coloured = _contours(ax, positions, cells, norm)
+    else:
+        edges = map(_edges, positions, log)
+        coloured = ax.pcolormesh(*edges, cells, cmap=style.DIVERGING, norm=norm)
     ax.patch.set(hatch="////", edgecolor=style.PALE)
-    colour_bar(ax, mesh, label)
+    colour_bar(ax, coloured, label)
+
+
+def _contours(
+    ax: Axes, positions: list[np.ndarray], cells: np.ndarray, norm: colors.Normalize
+) -> ScalarMappable:
+    """Bands of colour. Borders are dashed below no effect, so that grey print keeps the sign."""
+    ratio = isinstance(norm, colors.LogNorm)
+    reach = np.log(norm.vmax or 1) if ratio else norm.vmax or 1
+    steps = ticker.MaxNLocator(14, steps=[1, 2, 2.5, 5, 10]).tick_values(-reach, reach)
+    levels = np.exp(steps) if ratio else steps
+    bands = ax.contourf(*positions, cells, levels, cmap=style.DIVERGING, norm=norm)
+    dashes: Any = ["dashed" if step < -1e-9 * reach else "solid" for step in steps]
+    ax.contour(*positions, cells, levels, colors=style.INK, linewidths=0.35, linestyles=dashes)
+    return bands
 
 
 def _edges(centres: np.ndarray, log: bool) -> np.ndarray:
-    """Midway between the centres, ending on the outer ones so that no cell is extrapolated."""
+    """Midway between the centres. The outer cells are as wide as their neighbours."""
     along = np.log(centres) if log else centres
-    edges = np.concatenate([along[:1], (along[1:] + along[:-1]) / 2, along[-1:]])
+    padded = np.pad(along, 1, "reflect", reflect_type="odd")
+    edges = (padded[1:] + padded[:-1]) / 2
     return np.exp(edges) if log else edges
 
 
 def colour_bar(ax: Axes, coloured: ScalarMappable, label: str) -> None:
     bar = ax.figure.colorbar(coloured, ax=ax, shrink=0.85, aspect=22)
-    bar.set_label(style.wrap(label))
+    bar.set_label(style.wrap(label, 40))
     bar.ax.spines[:].set_visible(False)
     if isinstance(coloured.norm, colors.LogNorm):
         style.round_log_ticks(bar.ax.yaxis)

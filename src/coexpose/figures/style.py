@@ -67,7 +67,8 @@ def wrap(text: object, width: int = 36) -> str:
     shown = f"{text:.4g}" if isinstance(text, float) else str(text)
     # Control characters have no glyph, and are not allowed in an SVG file.
     shown = "".join(letter if letter.isprintable() else " " for letter in shown)
-    return "\n".join(textwrap.wrap(shown, width))
+    lines = textwrap.wrap(shown.replace("% interval", "%\N{NO-BREAK SPACE}interval"), width)
+    return "\n".join(lines).replace("\N{NO-BREAK SPACE}", " ")
 
 
 def split(table: pd.DataFrame, keep: int = 1) -> dict[str, pd.DataFrame]:

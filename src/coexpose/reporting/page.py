@@ -45,4 +45,4 @@ def _data_url(content: bytes, kind: str) -> str:
 def _width(svg: bytes) -> str:
     """In the page's ems, so that the type in every figure is of one size."""
     points = re.findall(rb'<svg[^>]* width="([\d.]+)pt"', svg)[0]
-    return f"{float(points) / 10:.1f}em"
+    return f"{float(points) / 9.3:.1f}em"

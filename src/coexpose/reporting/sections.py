@@ -19,6 +19,8 @@ from coexpose.results.fit import Exhibit, Fit
 from coexpose.results.mixture import MixtureFit
 from coexpose.results.tables import Scale
 
+_BETWEEN_EFFECTS = ("interactions", "modification")  # a ratio of two odds ratios is not one itself
+
 
 @dataclass(frozen=True)
 class Item:
@@ -113,10 +115,8 @@ def fit_section(fit: Fit, formats: Sequence[str] = (), scale: Scale = "link") ->
     }
     lines, findings = [fit.status] if fit.converged else [], []
     if isinstance(fit, MixtureFit):
-        label = fit.plot.effect_label(scale)
-        label = label[0].lower() + label[1:]
-        lines.append(f"Effects are shown as the {label}, with 95% intervals.")
-        findings = _findings(items, label) if fit.converged else []
+        lines.append(f"Effects are shown as the {_effect(fit, scale)}, with 95% intervals.")
+        findings = _findings(fit, items, scale) if fit.converged else []
     return Section(
         fit.method,
         fit.title,
@@ -145,7 +145,8 @@ def _item(
         if exhibit.table:
             item = replace(item, table=call(fit, scale))
             if ratio and scale == "link" and scalable(getattr(fit, exhibit.name)):
-                item = replace(item, beside={ratio.capitalize(): call(fit, "ratio")})
+                heading = "As a ratio" if name in _BETWEEN_EFFECTS else ratio.capitalize()
+                item = replace(item, beside={heading: call(fit, "ratio")})
         if exhibit.figure:
             item = replace(item, images=draw(lambda: call(fit.plot, scale), formats))
     except InputError as error:
@@ -154,22 +155,30 @@ def _item(
     return item
 
 
-def _findings(items: Mapping[str, Item], label: str) -> list[str]:
+def _effect(fit: MixtureFit, scale: Scale) -> str:
+    label = fit.plot.effect_label(scale)
+    return label[0].lower() + label[1:]
+
+
+def _findings(fit: MixtureFit, items: Mapping[str, Item], scale: Scale) -> list[str]:
     """The two results that readers look for first, where a fit has just one of each."""
-    tables = {
+    single = {
         name: item.table
         for name, item in items.items()
         if item.table is not None and item.table.index.nlevels == 1
     }
     findings = []
-    if (importance := tables.get("importance")) is not None:
+    if (importance := single.get("importance")) is not None:
         selected = ", ".join(importance.index[importance["selected"].to_numpy(bool)])
         findings.append(f"Selected: {selected or 'no exposure'}.")
-    if (overall := tables.get("overall")) is not None and (effect := with_interval(overall)[-1]):
-        findings.append(
-            f"With all exposures at their {100 * overall.index[-1]:g}th percentiles, against "
-            f"their medians, the {label} is {effect}."
-        )
+    if "overall" in single:
+        scale = "ratio" if scale == "link" and fit.ratio_name else scale
+        overall = fit.overall(scale=scale)
+        if effect := with_interval(overall)[-1]:
+            findings.append(
+                f"With all exposures at their {100 * overall.index[-1]:g}th percentiles, against "
+                f"their medians, the {_effect(fit, scale)} is {effect}."
+            )
     return findings
 
 

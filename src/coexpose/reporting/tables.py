@@ -1,14 +1,13 @@
 """A tidy table as a CSV file, and as the cells that a reader sees."""
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 
 import numpy as np
 import pandas as pd
-
-from coexpose.results.summary import format_number
 
 # A spreadsheet runs text that starts like this, unless it is a plain number.
 _FORMULA = re.compile(r"(?![+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?\Z)\s*[=+\-@]|[\t\r]", re.I | re.A)
@@ -23,6 +22,7 @@ _HEADINGS = {
     "ess_bulk": "Bulk ESS",
     "ess_tail": "Tail ESS",
     "rhat": "R-hat",
+    "p5": "P5",
     "p_value": "p",
     "q_value": "q",
     "exposure_quantile": "Quantile",
@@ -64,13 +64,13 @@ def shown_columns(table: pd.DataFrame, beside: Mapping[str, pd.DataFrame]) -> li
     """Rounded for reading. `beside` holds the same estimates on other scales, by heading."""
     whole = flat(table)
     labels = whole.shape[1] - table.shape[1]
-    paired = {"lower", "upper"} <= set(table.columns)
+    paired = {"estimate", "lower", "upper"} <= set(table.columns)
     columns = []
     for k, name in enumerate(whole.columns):
         values = whole.iloc[:, k]
         heading = str(name) if _is_users(name, table) else _heading(str(name))
         if k < labels:
-            cells = [_cell(value) for value in values]
+            cells = [f"{v:.4g}" if isinstance(v, float) else _cell(v) for v in values]
             if k < labels - 1:
                 repeated = whole.iloc[:, : k + 1].pipe(
                     lambda part: part.eq(part.shift()).all(axis=1)
@@ -78,14 +78,18 @@ def shown_columns(table: pd.DataFrame, beside: Mapping[str, pd.DataFrame]) -> li
                 cells = ["" if same else cell for cell, same in zip(cells, repeated, strict=True)]
             columns.append(Column(heading, cells))
         elif paired and name == "lower":
-            columns.append(Column("95% interval", _intervals(table), numeric=True))
+            columns.append(
+                Column("95% interval", [row[1] for row in _estimates(table)], numeric=True)
+            )
             columns += [
                 Column(title, with_interval(t), numeric=True) for title, t in beside.items()
             ]
+        elif paired and name == "estimate":
+            columns.append(Column(heading, [row[0] for row in _estimates(table)], numeric=True))
         elif not (paired and name == "upper"):
-            cells = [_cell(value, fixed=name in _THREE_DECIMALS) for value in values]
+            cells = [_cell(value, 3 if name in _THREE_DECIMALS else None) for value in values]
             columns.append(Column(heading, cells, values.infer_objects().dtype.kind in "iuf"))
-    return columns
+    return [column for column in columns if any(column.cells)]
 
 
 def _is_users(name: object, table: pd.DataFrame) -> bool:
@@ -101,24 +105,37 @@ def _heading(name: str) -> str:
 
 def with_interval(table: pd.DataFrame) -> list[str]:
     """Each estimate with its interval in brackets."""
-    rows = zip(table["estimate"], _intervals(table), strict=True)
-    return [f"{_cell(estimate)} ({ends})" if ends else _cell(estimate) for estimate, ends in rows]
+    return [f"{estimate} ({ends})" if ends else estimate for estimate, ends in _estimates(table)]
 
 
-def _intervals(table: pd.DataFrame) -> list[str]:
-    ends = zip(table["lower"].map(_cell), table["upper"].map(_cell), strict=True)
-    return [f"{lower} to {upper}" if lower or upper else "" for lower, upper in ends]
+def _estimates(table: pd.DataFrame) -> list[tuple[str, str]]:
+    """Each estimate and its interval, with the digits to tell 1.002 from 1.004."""
+    rows = []
+    for values in table[["estimate", "lower", "upper"]].to_numpy(float, na_value=np.nan).tolist():
+        width = values[2] - values[1]
+        narrow = 1e-9 < width < math.inf
+        estimate, lower, upper = (
+            _cell(v, max(_decimals(v), _decimals(width) - 1) if narrow else None) for v in values
+        )
+        rows.append((estimate, f"{lower} to {upper}" if width != 0 and (lower or upper) else ""))
+    return rows
 
 
-def _cell(value: object, *, fixed: bool = False) -> str:
+def _decimals(number: float) -> int:
+    """How many make three significant figures."""
+    return max(0, 2 - math.floor(math.log10(abs(number)))) if 0 < abs(number) < math.inf else 0
+
+
+def _cell(value: object, decimals: int | None = None) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
-    if isinstance(value, Integral):
-        return str(value).replace("-", "−")
     if value is None or value is pd.NA or value != value:
         return ""
-    if isinstance(value, Real):
-        number = float(value) + 0.0  # no negative zero
-        text = f"{number:.3f}" if fixed else format_number(number)
-        return text.replace("-", "−").replace("inf", "∞")
-    return str(value)
+    if not isinstance(value, Real):
+        return str(value)
+    number = float(value)
+    if decimals is None:
+        decimals = 0 if number.is_integer() else _decimals(number)
+    plain = abs(number) < 1e12 and (decimals <= 6 or abs(number) > 1e-4)
+    text = f"{number:z.{decimals}f}" if plain else f"{number:.3g}"
+    return text.replace("-", "−").replace("inf", "∞")

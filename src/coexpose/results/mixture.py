@@ -294,14 +294,28 @@ class MixtureFit(Fit):
         )
         joint = (
             "Both exposures against their medians, with the others at theirs. "
-            "Regions where nobody was observed are left blank."
+            "Regions where nobody was observed are hatched."
         )
+        slices = (
+            "Parallel curves mean that the two do not interact. The others are at their medians."
+        )
+        pairs = [{"a": a, "b": b} for a, b in self.leading_pairs()]
         return [
             Exhibit("interactions", "Interactions", change),
             *(
                 Exhibit(
-                    "surface", f"Joint response to {a} and {b}", joint, arguments={"a": a, "b": b}
+                    "surface", "Joint response to {a} and {b}".format(**pair), joint, arguments=pair
                 )
-                for a, b in self.leading_pairs()
+                for pair in pairs
+            ),
+            *(
+                Exhibit(
+                    "slices",
+                    "Response to {a}, by {b}".format(**pair),
+                    slices,
+                    table=False,
+                    arguments=pair,
+                )
+                for pair in pairs[:1]
             ),
         ]

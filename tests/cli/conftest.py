@@ -1,0 +1,28 @@
+import shlex
+from types import SimpleNamespace
+
+import pytest
+
+import coexpose as cx
+from coexpose.cli import main
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Run a command line in an empty folder that holds cohort.csv."""
+    monkeypatch.chdir(tmp_path)
+    cx.demo_cohort(150).to_csv("cohort.csv", index=False)
+
+    def run(line):
+        status = main(shlex.split(line))
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=status, out=out, err=err)
+
+    return run
+
+
+@pytest.fixture
+def blank_figures(monkeypatch):
+    """Drawing takes most of a run's time, and most tests look at something else."""
+    images = {"svg": b'<svg width="100pt"/>', "png": b""}
+    monkeypatch.setattr("coexpose.reporting.sections.draw", lambda plot, formats=(): images)
