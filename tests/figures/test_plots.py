@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import matplotlib as mpl
 import numpy as np
 import pytest
@@ -87,6 +89,19 @@ def test_the_surface_has_its_first_exposure_across_and_no_colour_without_data(fi
     shown = table["estimate"][table["supported"]]
     assert (bands.zmin, bands.zmax) == (shown.min(), shown.max())
     assert ax.get_xlabel() == "lead"
+
+
+@pytest.mark.parametrize("log", [METALS, []])
+def test_long_numbers_do_not_overprint(log):
+    cohort = cx.demo_cohort()
+    cohort[METALS] *= 10_000
+    study = cx.Study(cohort, outcome="sbp", exposures=[*METALS, "arsenic"], log=log)
+    figure = cx.linear(study).plot.curves().figure
+    figure.draw_without_rendering()
+    for ax in figure.axes:
+        boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
+        assert len(boxes) > 1
+        assert all(left.x1 < right.x0 for left, right in pairwise(boxes))
 
 
 def test_tied_quartiles_are_not_drawn_as_no_effect():

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TextIO
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130  # exit statuses
@@ -19,7 +20,8 @@ def _print(text: str, stream: TextIO) -> None:
     # A name in a data file must not send escape codes to the terminal, nor fail on a Windows pipe.
     plain = "".join(letter if letter.isprintable() or letter == "\n" else " " for letter in text)
     encoding = stream.encoding or "utf-8"
-    print(plain.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+    with suppress(BrokenPipeError):  # a reader that leaves, such as `head`, must not end the run
+        print(plain.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
 
 
 def warning_printer() -> Callable[..., None]:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Terms:
+class Covariates:
     covariates: Columns = ()
     "What to adjust for. Text, and whole numbers with 3 to 10 values, are categories."
     categorical: Columns = ()
@@ -28,10 +28,6 @@ class Terms:
     "Covariates that get one slope, whatever they look like."
     spline: Pairs = ()
     "Covariates as natural splines, with their degrees of freedom, such as age=3."
-    log: Columns = ()
-    "Analyse these on the natural-log scale."
-    sqrt: Columns = ()
-    "Analyse these on the square-root scale."
 
     def categories(self) -> dict[str, Any]:
         references = pairs("--reference", self.reference, "smoking=never")
@@ -53,6 +49,14 @@ class Terms:
                     "Choose one."
                 )
         return list(({name: name for name in self.covariates} | terms).values())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Terms(Covariates):
+    log: Columns = ()
+    "Analyse these on the natural-log scale."
+    sqrt: Columns = ()
+    "Analyse these on the square-root scale."
 
 
 @dataclass(frozen=True, kw_only=True)

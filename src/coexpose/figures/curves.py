@@ -48,6 +48,8 @@ def curve(
         ax.set_xlim(-0.5, len(values) - 0.5)
     elif log:
         style.log_axis(ax, "x")
+    elif values.dtype.kind == "f":
+        style.round_ticks(ax.xaxis)
     if table["estimate"].isna().any():
         ax.text(
             0.02, 0.98, "gaps: not estimable", transform=ax.transAxes, va="top", color=style.GREY

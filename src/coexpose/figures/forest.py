@@ -41,6 +41,9 @@ def forest(ax: Axes, table: pd.DataFrame, label: str, scale: Scale | None = "lin
         estimate, lower, upper = (style.bounded(part, c) for c in ("estimate", "lower", "upper"))
         ax.hlines(y, lower, upper, color=style.colour(k), linewidth=1.2)
         ax.plot(estimate, y, style.marker(k), color=style.colour(k), label=name)
+        if (point := (lower == upper) & (lower != estimate)).any():
+            # Nearly all of a posterior can lie on one value, away from its mean.
+            ax.plot(lower[point], y[point], "|", color=style.colour(k), markersize=7)
         drawn[rows[~np.isnan(estimate)]] = True
     across = ax.get_yaxis_transform()
     for row in np.flatnonzero(~drawn):

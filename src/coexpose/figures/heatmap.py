@@ -144,6 +144,6 @@ def colour_bar(ax: Axes, coloured: ScalarMappable, label: str) -> None:
     bar.set_label(style.wrap(label, 40))
     bar.ax.spines[:].set_visible(False)
     if isinstance(coloured.norm, colors.LogNorm):
-        style.round_log_ticks(bar.ax.yaxis)
+        style.round_ticks(bar.ax.yaxis)
     else:
         bar.ax.yaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))

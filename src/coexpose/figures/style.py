@@ -19,6 +19,7 @@ DASHES = ("-", "--", "-.", ":")
 INK, GREY, PALE, ALARM = "#222222", "#767676", "#E4E4E4", "#B3261E"
 DIVERGING, SEQUENTIAL = "RdBu_r", "cividis"
 PAGE_WIDTH = 7.0  # inches: a journal's two columns
+_DIGIT_POINTS = 5.1  # the width of a digit in a tick label
 
 SETTINGS: dict[Any, Any] = {
     "text.parse_math": False,
@@ -93,30 +94,40 @@ def name_ticks(axis: Axis, names: Iterable[object], width: int = 36, **text: Any
 
 
 class _RoundNumbers(ticker.Locator):
-    """A handful of round values on a logarithmic axis, however narrow or wide its range."""
+    """A handful of round values, however wide the range, and no more than have room for labels."""
 
     def __call__(self) -> list[float]:
-        assert self.axis is not None
-        low, high = sorted(self.axis.get_view_interval())
-        if high < 5 * low:
-            values = ticker.MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(low, high)
+        axis = self.axis
+        assert isinstance(axis, Axis)
+        low, high = sorted(axis.get_view_interval())
+        if axis.get_scale() != "log" or high < 5 * low:
+            values = ticker.MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high)
         else:
             steps = (1, 2, 5) if high < 40 * low else (1, 3) if high < 300 * low else (1,)
             values = ticker.LogLocator(subs=steps, numticks=6).tick_values(low, high)
-        return [value for value in values if low <= value <= high]
+        ticks = [value for value in values if low <= value <= high]
+        if axis is not axis.axes.xaxis or not ticks:
+            return ticks
+        places = axis.axes.get_xaxis_transform().transform([(tick, 0) for tick in ticks])[:, 0]
+        places *= 72 / axis.axes.figure.dpi
+        widths = np.array([_DIGIT_POINTS * (len(_plain_number(tick)) + 1) for tick in ticks])
+        step = 1
+        while (2 * abs(np.diff(places[::step])) < widths[::step][1:] + widths[::step][:-1]).any():
+            step += 1
+        return ticks[::step]
 
 
 def _plain_number(value: float, _: int | None = None) -> str:
-    return f"{value:,.0f}" if 1e4 <= value < 1e7 else f"{value:g}"
+    return (f"{value:,.0f}" if 1e4 <= abs(value) < 1e7 else f"{value:g}").replace("-", "−")
 
 
 def log_axis(ax: Axes, which: Literal["x", "y"]) -> None:
     """A logarithmic axis, labelled with ordinary numbers."""
     ax.set(**{f"{which}scale": "log"})
-    round_log_ticks(ax.xaxis if which == "x" else ax.yaxis)
+    round_ticks(ax.xaxis if which == "x" else ax.yaxis)
 
 
-def round_log_ticks(axis: Axis) -> None:
+def round_ticks(axis: Axis) -> None:
     axis.set_major_locator(_RoundNumbers())
     axis.set_major_formatter(ticker.FuncFormatter(_plain_number))
     axis.set_minor_locator(ticker.NullLocator())

@@ -117,7 +117,8 @@ def _estimates(table: pd.DataFrame) -> list[tuple[str, str]]:
         estimate, lower, upper = (
             _cell(v, max(_decimals(v), _decimals(width) - 1) if narrow else None) for v in values
         )
-        rows.append((estimate, f"{lower} to {upper}" if width != 0 and (lower or upper) else ""))
+        known = (lower or upper) and len(set(values)) > 1  # a reference has no interval
+        rows.append((estimate, f"{lower} to {upper}" if known else ""))
     return rows
 
 
