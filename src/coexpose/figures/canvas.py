@@ -126,7 +126,8 @@ def _panels(
 def _legend(holder: Figure | Axes, axes: list[Axes], width: float) -> None:
     entries: dict[str, Artist] = {}
     for ax in axes:
-        for artist in (*ax.lines, *ax.patches, *ax.collections, *ax.containers):
+        artists: list[Any] = [*ax.lines, *ax.patches, *ax.collections, *ax.containers]
+        for artist in artists:
             if not _UNLABELLED.fullmatch(label := str(artist.get_label() or "")):
                 entries.setdefault(wrap(label, 44), artist)
     if not entries:

@@ -46,7 +46,7 @@ def forest(ax: Axes, table: pd.DataFrame, label: str, scale: Scale | None = "lin
             ax.plot(lower[point], y[point], "|", color=style.colour(k), markersize=7)
         drawn[rows[~np.isnan(estimate)]] = True
     across = ax.get_yaxis_transform()
-    for row in np.flatnonzero(~drawn):
+    for row in np.flatnonzero(~drawn).tolist():
         ax.text(0.01, row, "not estimable", transform=across, va="center", color=style.GREY)
     if len(series) > 1 or len(names) > 12:
         between = np.arange(len(names) - 1) + 0.5

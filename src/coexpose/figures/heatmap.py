@@ -92,7 +92,7 @@ def surface(
         table["estimate"].where(table["supported"]) if "supported" in table else table["estimate"]
     )
     grids = [table.index.get_level_values(k).unique().infer_objects() for k in (0, 1)]
-    cells = estimates.reindex(pd.MultiIndex.from_product(grids)).to_numpy(dtype=float)
+    values = estimates.reindex(pd.MultiIndex.from_product(grids)).to_numpy(dtype=float)
     positions = []
     for grid, axis, logged, name in zip(
         grids, (ax.xaxis, ax.yaxis), log, table.index.names, strict=True
@@ -105,7 +105,7 @@ def surface(
             if logged:
                 style.log_axis(ax, "x" if axis is ax.xaxis else "y")
         axis.set_label_text(style.wrap(name))
-    cells = cells.reshape(len(grids[0]), -1).T
+    cells = values.reshape(len(grids[0]), -1).T
     norm = norm or surface_colours(estimates, scale)
     coloured: ScalarMappable
     if min(cells.shape) >= FEWEST_FOR_CONTOURS and all(g.dtype.kind in "if" for g in grids):

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from matplotlib import cycler, ticker
+from matplotlib import rcsetup, ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 
@@ -45,7 +45,7 @@ SETTINGS: dict[Any, Any] = {
     "ytick.color": INK,
     "axes.formatter.use_mathtext": False,
     "axes.formatter.useoffset": False,
-    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.prop_cycle": rcsetup.cycler(color=COLOURS),
     "lines.linewidth": 1.4,
     "lines.markersize": 4.5,
 }
@@ -74,7 +74,7 @@ def wrap(text: object, width: int = 36) -> str:
 
 def split(table: pd.DataFrame, keep: int = 1) -> dict[str, pd.DataFrame]:
     """One table for each value of the index levels before the last `keep`, by its label."""
-    leading = list(range(table.index.nlevels - keep))
+    leading: list[Any] = list(range(table.index.nlevels - keep))
     if not leading:
         return {"": table}
     names = [f"{name}: " if name else "" for name in table.index.names[: len(leading)]]
