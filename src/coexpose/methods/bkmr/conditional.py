@@ -1,0 +1,95 @@
+"""The working model's posterior of beta and h, given theta.
+
+A draw is an affine function of standard normal noise, and a continuous one of theta. Each row of
+`noise` gives one: with the data where `data` is 1, and its linear part alone where that is 0.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import cho_solve, solve_triangular
+
+from coexpose.arrays import Array
+from coexpose.methods.bkmr.basis import Tables
+from coexpose.methods.bkmr.dense import covariance, dense_likelihood
+from coexpose.methods.bkmr.reduced import Sums, reduced_likelihood, select_terms, to_coefficients
+from coexpose.methods.bkmr.working import Working
+from coexpose.numerics.lapack import factorise
+
+JITTER = 1e-9  # on the kernel's diagonal, where h itself is drawn at the rows
+
+
+def _solve(normal: Array, noise: Array, data: Array) -> Array:
+    """Coefficients from the factor of normal equations that are bordered by y."""
+    right = np.column_stack([noise, -data * normal[-1, -1]])
+    return solve_triangular(normal, right.T, check_finite=False)[:-1].T
+
+
+class Collapsed:
+    """From the dense likelihood, for a Gaussian outcome: beta alone, since h can wait."""
+
+    def __init__(self, working: Working, theta: Array) -> None:
+        self.working, self.theta = working, theta
+        self.value, self.normal, self.factor, self.white = dense_likelihood(working, theta)
+        self.noise_size = len(working.ridge)
+
+    def draw(self, noise: Array, data: Array) -> Array:
+        return _solve(self.normal, noise, data)
+
+
+class AtRows(Collapsed):
+    """From the dense likelihood: beta, then h at the rows, by correcting a draw from the prior."""
+
+    def __init__(self, working: Working, theta: Array) -> None:
+        super().__init__(working, theta)
+        self.noise_size += len(working.weights) * (3 if len(working.subject) else 2)
+
+    @cached_property
+    def _root(self) -> Array:
+        """The upper triangular root of h's prior covariance."""
+        z, theta = self.working.z, np.r_[self.theta[:-2], 1.0, 0.0]
+        matrix = covariance(z, np.full(z.shape[1], JITTER**-0.5), np.empty(0, np.int64), theta)
+        factorise(matrix)
+        return np.triu(matrix) * np.sqrt(JITTER * self.theta[-2])
+
+    def draw(self, noise: Array, data: Array) -> Array:
+        working, n = self.working, len(self.working.weights)
+        roots, columns = np.sqrt(working.weights), self.white[:-1]
+        h = noise[:, :n] @ self._root
+        residual = data[:, None] * working.border[-1] - h
+        if len(working.subject):
+            residual -= np.sqrt(self.theta[-1]) * noise[:, 2 * n + working.subject]
+        residual = roots * residual - noise[:, n : 2 * n]
+        white = solve_triangular(self.factor, residual.T, trans="T", check_finite=False)
+        right = (
+            columns @ white + (np.sqrt(working.ridge) * noise[:, len(noise[0]) - len(columns) :]).T
+        )
+        beta = cho_solve((self.normal[:-1, :-1], False), right, check_finite=False)
+        white -= columns.T @ beta
+        pulls = roots * solve_triangular(self.factor, white, check_finite=False).T
+        return np.hstack([beta.T, h + pulls @ self._root.T @ self._root])
+
+
+class InBasis:
+    """From the reduced likelihood: beta, then the coefficients of all the basis's terms."""
+
+    def __init__(
+        self, working: Working, theta: Array, tables: Tables, sums: Sums, least: float
+    ) -> None:
+        self.selected = select_terms(tables, theta, least)
+        self.value, self.normal = reduced_likelihood(working, sums, self.selected, theta[-1])
+        self.columns = len(working.ridge)
+        self.noise_size = self.columns + len(tables.degrees)
+
+    def draw(self, noise: Array, data: Array) -> Array:
+        count = len(self.selected.terms)
+        used = np.concatenate([self.columns + self.selected.terms, np.arange(self.columns)])
+        solved = _solve(self.normal, noise[:, used], data)
+        terms = np.array(solved[:, :count], order="C")
+        to_coefficients(self.selected, terms)
+        result = np.zeros(noise.shape)
+        result[:, used] = np.hstack([terms, solved[:, count:]])
+        return result
+
+
+Conditional = Collapsed | InBasis

@@ -1,0 +1,125 @@
+"""`bkmr`: check the request, run the chains, and keep what the tables need."""
+
+from dataclasses import replace
+from typing import Literal, Unpack
+
+import numpy as np
+
+from coexpose.arrays import Array
+from coexpose.data.study import Study, cohort_of
+from coexpose.errors import InputError, check_choice
+from coexpose.methods.bkmr.basis import Terms
+from coexpose.methods.bkmr.conditional import JITTER
+from coexpose.methods.bkmr.fit import BkmrFit
+from coexpose.methods.bkmr.model import Model, model_of
+from coexpose.methods.bkmr.prior import BkmrPrior, Selection, density_of, groups_of, resolve
+from coexpose.methods.bkmr.route import DENSE_ROWS, ERROR_AIM, ERROR_LIMIT
+from coexpose.methods.bkmr.sampler import BkmrSampler
+from coexpose.methods.bkmr.surfaces import BasisSurface, KernelSurface
+from coexpose.sampling.chains import ChainOptions, run_chains
+from coexpose.sampling.memory import check_memory
+from coexpose.sampling.posterior import Posterior
+
+FAMILIES = ("gaussian", "binomial", "poisson", "negbin", "survival")
+FEATURES = ("entry", "offset", "subject", "frequency")
+MOST_EXPOSURES = 200
+
+
+def bkmr(
+    study: Study,
+    selection: Selection | None = None,
+    link: Literal["logit", "probit"] | None = None,
+    *,
+    prior: BkmrPrior | str | None = None,
+    seed: int | None = None,
+    jobs: int | None = None,
+    progress: bool | None = None,
+    **options: Unpack[ChainOptions],
+) -> BkmrFit:
+    """Fit a smooth response to all the exposures together, and find which of them matter.
+
+    `selection` is "component" (each exposure in or out; the default), "hierarchical" (groups, and
+    one exposure within each) or "none". `prior="bkmr"` is the model of the R package.
+    """
+    cohort, prior, selection = cohort_of(study), resolve(prior), selection or "component"
+    cohort.require("bkmr", FAMILIES, FEATURES)
+    check_choice("selection", selection, ["component", "hierarchical", "none"])
+    check_choice("link", link, [None, "logit", "probit"])
+    if link and cohort.family != "binomial":
+        raise InputError(
+            f"link={link!r} is for a binary outcome, and {cohort.outcome.name!r} is "
+            f"{cohort.family}. Leave `link` out."
+        )
+    _check_size(cohort.n, len(cohort.names), gaussian=cohort.family == "gaussian")
+    select, probit = selection != "none", link == "probit"
+    group = groups_of(cohort, selection)
+    shared = select and len(group) > 1 and prior.shared_slope > 0
+    model = model_of(cohort, prior, probit=probit, shared=shared)
+    walked = model.family is None and len(model.working.subject) > 0
+    density = density_of(prior, group, select=select, subjects=walked)
+    for aim in (ERROR_AIM, ERROR_AIM / 3):
+        sampler = BkmrSampler(cohort, model, density, grouped=selection == "hierarchical", aim=aim)
+        posterior = run_chains(sampler, seed=seed, jobs=jobs, progress=progress, **options)
+        error = float(posterior.draws["error"]) if "error" in posterior.draws else None
+        bounded = options.get("max_time") is not None or not posterior.converged
+        if error is None or error <= ERROR_LIMIT or bounded:
+            break
+        seed, options["checkpoint"] = posterior.seed, None
+    surface, linear = _surface(model, posterior)
+    return BkmrFit(
+        cohort=cohort,
+        posterior=replace(posterior, draws={k: posterior.draws[k] for k in posterior.labels}),
+        notes=_notes(error),
+        prior=prior,
+        selection=selection,
+        probit=probit,
+        h=surface,
+        linear=linear,
+        error=error,
+    ).warn_unless_converged()
+
+
+def _check_size(n: int, p: int, *, gaussian: bool) -> None:
+    if p > MOST_EXPOSURES:
+        raise InputError(
+            f"bkmr takes up to {MOST_EXPOSURES} exposures, and this study has {p:,}. "
+            "Screen them first, as with linear(one_at_a_time=True)."
+        )
+    if n > DENSE_ROWS and not gaussian:
+        # These outcomes hold the basis at every row, and its first size is 600 terms.
+        check_memory(f"bkmr on {n:,} rows", 2 * 8 * 600.0 * n, "Fit a random sample of the rows.")
+
+
+def _notes(error: float | None) -> tuple[str, ...]:
+    if error is None or error <= ERROR_LIMIT:
+        return ()
+    return (
+        f"The basis for the kernel is too coarse: the log-likelihood's error has an SD of "
+        f"{error:.2f}, and the limit is {ERROR_LIMIT}. Log skewed exposures, use fewer of them, "
+        f"or fit {DENSE_ROWS:,} of the rows, which is exact.",
+    )
+
+
+def _surface(model: Model, posterior: Posterior) -> tuple[KernelSurface | BasisSurface, Array]:
+    """Draws of h, and the linear coefficients that go with each."""
+    working, draws = model.working, posterior.draws
+    states = max(int(posterior.ess), 50)
+    if "error" in draws:
+        terms = Terms(draws["nodes"], draws["values"], draws["degrees"])
+        coefficients = model.scale * posterior.pooled("h", 5 * states)
+        return BasisSurface(terms, coefficients), model.linear(
+            posterior.pooled("columns", 5 * states)
+        )
+    if model.family is None:
+        thetas, beta = posterior.pooled("theta", states), posterior.pooled("columns", states)
+        targets = model.scale * (working.border[-1] - beta @ working.border[:-1])
+        sigmas = np.sqrt(posterior.pooled("sigma2", states))
+        rows, pairs = (working.weights, working.subject), 2
+    else:
+        # h was drawn at the rows, and only has to be carried to other exposures.
+        thetas, beta, targets = (posterior.pooled(k, 3 * states) for k in ["theta", "columns", "h"])
+        sigmas = np.sqrt(thetas[:, -2])
+        thetas = np.column_stack([thetas[:, :-2], np.tile([1.0, 0.0], (len(thetas), 1))])
+        rows, pairs = (np.full(len(working.weights), 1 / JITTER), working.subject[:0]), 1
+    surface = KernelSurface(working.z, *rows, thetas, sigmas, targets, pairs, posterior.seed)
+    return surface, np.repeat(model.linear(beta), 2 * pairs, axis=0)

@@ -1,0 +1,127 @@
+"""BKMR's priors.
+
+The chain's state is theta = (r_1, ..., r_p, lambda, lambda_subject), with r_j = 0 for an exposure
+that is out. Densities here are in log(r_j - lowest) and the logs of the lambdas.
+"""
+
+import math
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numba import njit
+from scipy import special
+
+from coexpose.arrays import Array
+from coexpose.data.cohort import Cohort
+from coexpose.errors import InputError, check_between, check_choice
+from coexpose.storage.records import record
+
+Selection = Literal["component", "hierarchical", "none"]
+
+
+@record("bkmr.Prior")
+class BkmrPrior:
+    """Pairs are (a, b) of a beta distribution, or the shape and rate of a gamma."""
+
+    inclusion: tuple[float, float] | None = None  # left out, Beta(1, exposures or groups)
+    slab: Literal["inverse-uniform", "uniform", "gamma"] = "inverse-uniform"
+    slab_limit: float = 100.0  # 1/r, or r, is uniform up to this
+    slab_gamma: tuple[float, float] = (1.0, 0.2)
+    kernel_variance: tuple[float, float] = (1.0, 0.1)  # lambda, relative to the residual variance
+    subject_variance: tuple[float, float] = (1.0, 0.1)  # likewise
+    residual_precision: tuple[float, float] = (0.001, 0.001)
+    shared_slope: float = 1.0  # its SD, in standard errors of one slope; 0 leaves it out
+    intercept: bool = True
+    scale_outcome: bool = True  # by its residual SD given the covariates
+
+    def __post_init__(self) -> None:
+        check_choice("slab", self.slab, ["inverse-uniform", "uniform", "gamma"])
+        check_between("slab_limit", self.slab_limit, 0.01, 1e6)
+        if self.shared_slope != 0:
+            check_between("shared_slope", self.shared_slope, 0)
+        pairs = ["slab_gamma", "kernel_variance", "subject_variance", "residual_precision"]
+        for name in pairs + ["inclusion"] * (self.inclusion is not None):
+            pair = getattr(self, name)
+            if not isinstance(pair, tuple | list) or len(pair) != 2:
+                raise InputError(f"{name}={pair!r} cannot be used. Give two positive numbers.")
+            for value in pair:
+                check_between(name, value, 0)
+
+    def inclusion_for(self, groups: int) -> tuple[float, float]:
+        return self.inclusion or (1.0, float(groups))
+
+
+PRESETS = {
+    "default": BkmrPrior(),
+    "bkmr": BkmrPrior(inclusion=(1, 1), shared_slope=0, intercept=False, scale_outcome=False),
+}
+
+
+def resolve(prior: BkmrPrior | str | None) -> BkmrPrior:
+    if isinstance(prior, BkmrPrior):
+        return prior
+    check_choice("prior", prior, [None, *PRESETS])
+    return PRESETS[prior or "default"]
+
+
+def groups_of(cohort: Cohort, selection: Selection) -> Array:
+    """(p,) each exposure's group. At most one member of a group is in the model at a time."""
+    if selection != "hierarchical":
+        return np.arange(len(cohort.names))
+    if not cohort.groups:
+        raise InputError(
+            "selection='hierarchical' needs groups, and the study has none. "
+            "Give its exposures as a dict from group name to columns."
+        )
+    number = {name: g for g, names in enumerate(cohort.groups.values()) for name in names}
+    return np.array([number[name] for name in cohort.names])
+
+
+class Density(NamedTuple):
+    """The prior of theta. Every slab is r^(power - 1) exp(-rate r) between two bounds."""
+
+    group: Array  # (p,)
+    entry: Array  # (p,) log of the slab's constant, over the size of the exposure's group
+    size: Array  # (groups + 1,) log mass of one set of so many groups
+    power: float
+    rate: float
+    lowest: float
+    highest: float
+    variances: Array  # (1 or 2, 2) shape and rate of each lambda that is sampled
+
+
+def density_of(prior: BkmrPrior, group: Array, *, select: bool, subjects: bool) -> Density:
+    sizes = np.bincount(group)
+    chosen = np.arange(len(sizes) + 1)
+    a, b = prior.inclusion_for(len(sizes))
+    size = special.betaln(a + chosen, b + chosen[::-1])
+    if not select:
+        size[:-1] = -np.inf
+    limit, (shape, rate) = float(prior.slab_limit), map(float, prior.slab_gamma)
+    constant, *slab = {
+        "inverse-uniform": (-math.log(limit), -1.0, 0.0, 1 / limit, math.inf),
+        "uniform": (-math.log(limit), 1.0, 0.0, 0.0, limit),
+        "gamma": (shape * math.log(rate) - math.lgamma(shape), shape, rate, 0.0, math.inf),
+    }[prior.slab]
+    variances = np.array([prior.kernel_variance, prior.subject_variance][: 1 + subjects], float)
+    return Density(group, constant - np.log(sizes[group]), size, *slab, variances)  # type: ignore
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def log_slab(density: Density, r: float) -> float:
+    if not density.lowest < r < density.highest:
+        return -np.inf
+    return (density.power - 1) * np.log(r) - density.rate * r + np.log(r - density.lowest)
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def log_prior(density: Density, theta: Array) -> float:
+    p, chosen, total = len(density.group), 0, 0.0
+    for j in range(p):
+        if theta[j] > 0:
+            chosen += 1
+            total += density.entry[j] + log_slab(density, theta[j])
+    for k in range(len(density.variances)):
+        value = theta[p + k]
+        total += density.variances[k, 0] * np.log(value) - density.variances[k, 1] * value
+    return total + density.size[chosen]

@@ -1,0 +1,87 @@
+"""Posterior draws of h as functions, so that any exposure rows get joint draws."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import cho_solve
+
+from coexpose.arrays import Array
+from coexpose.methods.bkmr.basis import Terms
+from coexpose.methods.bkmr.dense import covariance, kernel
+from coexpose.numerics.lapack import factorise
+from coexpose.sampling.parallel import parallel_map, stream
+from coexpose.storage.records import record
+
+WAVES = 256  # random cosines in a draw from the prior; fresh ones for each state
+THREADED_ROWS = 400  # with fewer, threads would only wait for each other
+
+
+@record("bkmr.BasisSurface")
+class BasisSurface:
+    terms: Terms
+    coefficients: Array  # (draws, m)
+
+    def at(self, z: Array) -> Array:
+        """(draws, rows) at standardised exposures (rows, p)."""
+        return self.coefficients @ self.terms.at(z.T)
+
+
+@record("bkmr.KernelSurface")
+class KernelSurface:
+    """In each of s states, h given targets ~ N(h, sigma^2 (1 / weights + lambda_subject J)).
+
+    A draw is one from the prior, corrected by the data (Wilson et al. 2020). Its mean and
+    covariance are exact. Draws come in mirrored pairs, so a state's mean has no Monte Carlo error.
+    """
+
+    z: Array  # (p, n)
+    weights: Array  # (n,)
+    subject: Array  # (n,), or empty
+    thetas: Array  # (s, p + 2)
+    sigmas: Array  # (s,)
+    targets: Array  # (s, n)
+    pairs: int  # of draws for each state
+    seed: int
+
+    def at(self, z: Array) -> Array:
+        """(s * 2 * pairs, rows) at standardised exposures (rows, p)."""
+        rows = np.ascontiguousarray(z.T)
+        result = np.empty((len(self.thetas), 2, self.pairs, len(z)))
+        for theta, (waves, heights, pulls), out in zip(
+            self.thetas, self._paths, result, strict=True
+        ):
+            fitted = pulls @ kernel(theta, self.z, rows)
+            deviation = heights @ _cosines(waves, rows) - fitted[1:]
+            out[0], out[1] = fitted[0] + deviation, fitted[0] - deviation
+        return result.reshape(-1, len(z))
+
+    @cached_property
+    def _paths(self) -> list[tuple[Array, Array, Array]]:
+        jobs = None if len(self.weights) > THREADED_ROWS else 1
+        return list(parallel_map(self._path, range(len(self.thetas)), jobs))
+
+    def _path(self, state: int) -> tuple[Array, Array, Array]:
+        """A prior draw's frequencies and heights, and the kernel's weights for the mean and it."""
+        theta, sigma, (p, n) = self.thetas[state], self.sigmas[state], self.z.shape
+        rng = stream(self.seed, 0, 0, state)
+        frequencies = np.sqrt(2 * theta[:p]) * rng.standard_normal((WAVES // 2, p))
+        phases = np.repeat([0, np.pi / 2], WAVES // 2)
+        waves = np.column_stack([np.tile(frequencies, (2, 1)), phases])
+        heights = rng.normal(0, sigma * np.sqrt(2 * theta[p] / WAVES), (self.pairs, WAVES))
+        roots = np.sqrt(self.weights)
+        simulated = (
+            heights @ _cosines(waves, self.z) + rng.normal(0, sigma, (self.pairs, n)) / roots
+        )
+        if len(self.subject):
+            simulated += rng.normal(0, sigma * np.sqrt(theta[-1]), (self.pairs, n))[:, self.subject]
+        factor = covariance(self.z, roots, self.subject, theta)
+        factorise(factor)
+        right = np.vstack([self.targets[state], simulated]) * roots
+        solved = cho_solve((factor.T, True), right.T, check_finite=False)
+        return waves, heights, theta[p] * roots * solved.T
+
+
+def _cosines(waves: Array, z: Array) -> Array:
+    """(waves, rows). Single precision is ample for a random draw, and ten times as fast."""
+    angles = waves @ np.vstack([z, np.ones(z.shape[1])])
+    return np.cos(angles, dtype=np.float32)
