@@ -33,11 +33,18 @@ def test_rao_wu_weights_give_the_design_variance_of_a_total():
     assert totals.var() == pytest.approx(expected, rel=ERROR)
 
 
+def test_a_stratums_only_unit_adds_the_square_of_its_total():
+    units = Units(np.arange(3), strata=np.array([0, 0, 1]))
+    totals = units.resample(np.random.default_rng(5), RESAMPLES) @ [1.0, -1.0, 3.0]
+    assert totals.var() == pytest.approx(4 + 9, rel=ERROR)
+
+
 def test_a_split_divides_the_copies_of_a_row():
     units = Units(np.arange(4), np.array([10, 20, 1, 19]))
     shares = units.split(np.random.default_rng(4), 0.4)
-    assert units.part(shares).copies.sum() == 20
-    assert units.part(1 - shares).copies.sum() == 30
+    taken = shares * units.copies
+    assert taken == pytest.approx(taken.round())
+    assert taken.sum() == pytest.approx(20)
 
 
 def fail_below(share):

@@ -66,6 +66,8 @@ class Units:
                 members = np.flatnonzero(self.strata == stratum)
                 if (m := len(members)) > 1:
                     counts[:, members] = _tally(rng, resamples, m, m - 1) * m / (m - 1)
+                else:  # a stratum's only unit is in or out, so that it still adds its variance
+                    counts[:, members] = 2 * rng.integers(2, size=(resamples, 1))
         elif self.copies is not None:
             total = self.copies.sum()
             counts = rng.multinomial(total, self.copies / total, resamples) / self.copies
@@ -80,12 +82,6 @@ class Units:
             return (rng.permutation(self.size) < round(share * self.size))[self.of_row] * 1.0
         taken = rng.multivariate_hypergeometric(self.copies, round(share * self.copies.sum()))
         return (taken / self.copies)[self.of_row]
-
-    def part(self, shares: Array) -> Self:
-        """The units of the rows whose `shares` from a split are positive, without strata."""
-        kept = shares > 0
-        copies = None if self.copies is None else np.rint(self.copies * shares).astype(int)[kept]
-        return type(self)(np.unique(self.of_row[kept], return_inverse=True)[1], copies)
 
 
 def _tally(rng: np.random.Generator, resamples: int, units: int, draws: int) -> Array:

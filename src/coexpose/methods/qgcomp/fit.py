@@ -1,0 +1,140 @@
+"""The tables of quantile g-computation."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from coexpose.arrays import Array
+from coexpose.data.cohort import Cohort
+from coexpose.methods.regression import uncertainty_words
+from coexpose.methods.scores import MIXTURE, ScoredFit, entries
+from coexpose.numerics.estimates import Normal
+from coexpose.numerics.multiplicity import q_values
+from coexpose.results.fit import Exhibit
+from coexpose.results.tables import Scale
+from coexpose.storage.records import record
+
+if TYPE_CHECKING:
+    from coexpose.methods.qgcomp.plots import QgcompPlots
+
+FALSE_DISCOVERY_RATE = 0.05
+
+
+def score_terms(scores: Array, pairs: Array) -> Array:
+    return np.hstack([scores, scores[:, pairs[:, 0]] * scores[:, pairs[:, 1]]])
+
+
+def term_names(cohort: Cohort, pairs: Array) -> tuple[str, ...]:
+    return (*cohort.names, *(f"{cohort.names[a]}:{cohort.names[b]}" for a, b in pairs))
+
+
+@record("qgcomp.Fit")
+class QgcompFit(ScoredFit):
+    pairs: Array  # (products, 2) positions of the exposures whose scores are multiplied
+    joint_effects: Normal  # of the q groups, then the polynomial's coefficients, intercept first
+    resamples: int  # none for the conditional effect
+    risk_ratio: bool  # the joint effects are log risks, although the regression is logistic
+
+    @property
+    def method(self) -> str:
+        return "qgcomp"
+
+    @property
+    def title(self) -> str:
+        return "Quantile g-computation" + " (marginal)" * bool(self.resamples)
+
+    @property
+    def plot(self) -> "QgcompPlots":
+        from coexpose.methods.qgcomp.plots import QgcompPlots
+
+        return QgcompPlots(self)
+
+    def columns(self, z: Array) -> Array:
+        return score_terms(self.scores.of(z), self.pairs)
+
+    def terms(self) -> list[tuple[tuple[str, ...], Normal]]:
+        psi = entries(self.joint_effects, self.scores.q + 1, len(self.joint_effects.mean))
+        names = (*term_names(self.cohort, self.pairs), *self.cohort.terms)
+        return [
+            ((MIXTURE, f"{MIXTURE}^2")[: len(psi.mean)], psi),
+            (names, entries(self.estimate, 0, len(names))),
+        ]
+
+    def joint(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
+        """By score: every exposure in that quantile group, against all in the lowest.
+
+        A marginal fit adds `mean`: the cohort's mean outcome, risk or rate under each.
+        """
+        q, family = self.scores.q, self.cohort.family
+        groups = entries(self.joint_effects, 0, q)
+        changes = groups.combine(np.eye(q) - np.eye(q)[0])
+        table = self.table(changes, pd.RangeIndex(q, name="score"), level, scale)
+        if not self.resamples or family == "survival":
+            return table
+        means = groups.mean if family == "gaussian" else np.exp(groups.mean)
+        odds = family == "binomial" and not self.risk_ratio
+        return table.assign(mean=means / (1 + means) if odds else means)
+
+    def importance(self) -> pd.DataFrame:
+        """`weight` is an exposure's share of the effects of its sign, and carries that sign.
+
+        `importance` is its share of all the effects, whatever their sign. `selected` holds the
+        false discovery rate of the exposures' own tests at 5%.
+        """
+        names = self.cohort.names
+        # With products, an exposure's effect is its slope with every score at its middle.
+        rows = np.eye(len(names), len(self.estimate.mean))
+        for k, pair in enumerate(self.pairs):
+            np.add.at(rows[:, len(names) + k], pair, (self.scores.q - 1) / 2)
+        slopes = self.estimate.combine(rows)
+        sizes, rising, q = np.abs(slopes.mean), slopes.mean > 0, q_values(slopes.p_values())
+        totals = np.where(rising, sizes[rising].sum(), sizes[~rising].sum())
+        return pd.DataFrame(
+            {
+                "importance": sizes / sizes.sum(),
+                "selected": q <= FALSE_DISCOVERY_RATE,
+                "weight": slopes.mean / totals,
+                "q_value": q,
+            },
+            index=pd.Index(names, name="exposure"),
+        )
+
+    def exhibits(self) -> list[Exhibit]:
+        coefficients = (
+            f"'{MIXTURE}' is the effect of raising every exposure by one quantile group. Exposures "
+            "are per group; covariates per unit, or against their reference level."
+        )
+        weights = (
+            "Each exposure's share of the effects in its direction. Positive and negative weights "
+            "each add to one, so they cannot be compared across signs."
+        )
+        joint = "Every exposure in the same quantile group, against all in the lowest."
+        return [
+            replace(self.coefficients_exhibit(), caption=coefficients, in_summary=True),
+            Exhibit("joint", "Joint effect by quantile group", joint),
+            replace(self.importance_exhibit(), title="Weights", caption=weights),
+            *self.effect_exhibits(),
+            *(self.interaction_exhibits() if len(self.pairs) else []),
+            self.groups_exhibit(),
+        ]
+
+    def methods_paragraph(self) -> str:
+        cohort = self.cohort
+        products = ", ".join(term_names(cohort, self.pairs)[len(cohort.names) :])
+        effect = f"conditional on the covariates. {uncertainty_words(cohort)}"
+        if self.resamples:
+            units = "sampling units within strata (Rao-Wu), with the survey's weights"
+            if cohort.weights is None:
+                units = "rows" if cohort.subject is None else "subjects"
+            effect = (
+                f"averaged over the covariates{', as a risk ratio' * self.risk_ratio}. Standard "
+                f"errors came from {self.resamples:,} bootstrap resamples of {units} (seed "
+                f"{self.seed})."
+            )
+        return (
+            f"We used quantile g-computation (Keil et al. 2020). {self.scoring_words()} The scores"
+            f"{f' and the products {products}' if products else ''} entered one regression. We "
+            f"report the effect of raising every exposure by one group, {effect}"
+        )

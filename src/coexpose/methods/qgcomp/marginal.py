@@ -1,0 +1,133 @@
+"""G-computation: what the whole cohort would show with every exposure in one quantile group.
+
+Each model turns a regression into the q groups' effects on the scale of its link, and into the
+polynomial in the score that summarises them (the marginal structural model).
+"""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from scipy import special
+
+from coexpose.arrays import Array
+from coexpose.numerics.families import Binomial, Expansion, Family, Poisson
+from coexpose.numerics.penalised import fit
+
+_NODES = 16  # event times at which a marginal hazard is evaluated
+
+
+class Marginal(ABC):
+    def __init__(self, basis: Array) -> None:
+        self.basis = basis  # (q, 1 + degree) powers of the score
+        self.least_squares = np.linalg.pinv(basis)
+
+    @abstractmethod
+    def summarise(self, family: Family, eta: Array, rest: Array, joint: Array) -> Array:
+        """The q effects, then the polynomial's coefficients from the intercept up.
+
+        `eta` (n,) is the fitted predictor, `rest` (n,) its part that is not the exposures', and
+        `joint` (q,) the exposures' part with all of them in each group.
+        """
+
+
+class Mean(Marginal):
+    def summarise(self, family: Family, eta: Array, rest: Array, joint: Array) -> Array:
+        means = joint + family.weights @ rest / family.n
+        return np.concatenate([means, self.least_squares @ means])
+
+
+class Rate(Marginal):
+    """Events for each unit of the offset's person-time, or for each row."""
+
+    def summarise(self, family: Family, eta: Array, rest: Array, joint: Array) -> Array:
+        exposure = family.weights * np.exp(family.offset)
+        logs = joint + np.log(exposure @ np.exp(rest) / exposure.sum())
+        rates = Poisson(np.exp(logs), weights=np.exp(-logs.max()))  # free of the units of time
+        line = fit(self.basis, rates, start=self.least_squares @ logs)
+        return np.concatenate([logs, line.coefficients])
+
+
+class Odds(Marginal):
+    def summarise(self, family: Family, eta: Array, rest: Array, joint: Array) -> Array:
+        risks = _risks(family, rest, joint)
+        logits = special.logit(risks)
+        line = fit(self.basis, Binomial(risks), start=self.least_squares @ logits)
+        return np.concatenate([logits, line.coefficients])
+
+
+class Risk(Marginal):
+    def summarise(self, family: Family, eta: Array, rest: Array, joint: Array) -> Array:
+        risks = _risks(family, rest, joint)
+        start = self.least_squares @ np.log(risks)
+        start[0] -= max(0.0, (self.basis @ start).max() - np.log(risks.max()))  # risks below one
+        line = fit(self.basis, _LogBinomial(risks), start=start)
+        return np.concatenate([np.log(risks), line.coefficients])
+
+
+class Hazard(Marginal):
+    """The Cox model of a very large trial of the q groups that has the cohort's own follow-up.
+
+    R's qgcomp simulates such a trial. Here its expected numbers at risk and of events come from
+    the marginal survival curves, so there is no simulation error.
+    """
+
+    def __init__(self, basis: Array, time: Array, entry: Array | None) -> None:
+        super().__init__(basis)
+        times, self.exit = np.unique(time, return_inverse=True)
+        self.first = (
+            np.zeros_like(self.exit) if entry is None else times.searchsorted(entry, "right")
+        )
+
+    def summarise(self, family: Family, eta: Array, rest: Array, joint: Array) -> Array:
+        eta, rest = eta + family.offset, rest + family.offset
+        nodes, weights = self._event_hazards(family, eta), family.weights
+        # In the cohort the nodes hold equal numbers of events, which fixes each one's follow-up.
+        follow_up = 1 / (np.exp(eta - nodes[:, None] * np.exp(eta)) @ weights)
+        at_risk, events = np.empty((2, len(joint), len(nodes)))
+        for score, shift in enumerate(joint):
+            risk = np.exp(rest + shift)
+            surviving = np.exp(-nodes[:, None] * risk)
+            at_risk[score] = follow_up * (surviving @ weights)
+            events[score] = follow_up * (surviving @ (weights * risk))
+        # The partial likelihood is a Poisson one with a baseline for each node.
+        at_risk, events = at_risk.ravel().clip(1e-100), events.ravel().clip(1e-100)
+        outcome = Poisson(events / at_risk, weights=at_risk)
+        baselines = np.tile(np.eye(len(nodes)), (len(joint), 1))
+
+        def log_ratios(columns: Array, guess: Array) -> Array:
+            design = np.hstack([np.repeat(columns, len(nodes), axis=0), baselines])
+            expected = (at_risk * np.exp(design[:, : len(guess)] @ guess)) @ baselines
+            start = np.concatenate([guess, np.log(events @ baselines / expected)])
+            return np.append(0.0, fit(design, outcome, start=start).coefficients[: len(guess)])
+
+        groups = log_ratios(np.eye(len(joint))[:, 1:], joint[1:] - joint[0])
+        return np.append(groups, log_ratios(self.basis[:, 1:], self.least_squares[1:] @ groups))
+
+    def _event_hazards(self, family: Family, eta: Array) -> Array:
+        """Breslow's cumulative baseline hazard, at evenly spaced quantiles of the event times."""
+        events, risk = (
+            np.bincount(self.exit, family.weights * family.y),
+            family.weights * np.exp(eta),
+        )
+        late = np.bincount(self.first, risk, len(events) + 1)[1:]
+        at_risk = (np.bincount(self.exit, risk) - late)[::-1].cumsum()[::-1]
+        hazard = np.cumsum(np.divide(events, at_risk, where=events > 0, out=np.zeros(len(events))))
+        shares = (np.arange(_NODES) + 0.5) / _NODES
+        return np.asarray(hazard[np.searchsorted(events.cumsum(), shares * events.sum())])
+
+
+class _LogBinomial(Family):
+    """Proportions with a log link. The deviance is not a number where a risk passes one."""
+
+    can_separate = False
+
+    def expand(self, eta: Array) -> Expansion:
+        spared = -np.expm1(eta)
+        odds = np.exp(eta) / spared
+        deviance = -2 * float((self.y * eta + (1 - self.y) * np.log(spared)).sum())
+        return Expansion(eta, deviance, self.y - (1 - self.y) * odds, (1 - self.y) * odds / spared)
+
+
+def _risks(family: Family, rest: Array, joint: Array) -> Array:
+    risks = special.expit(joint[:, None] + (rest + family.offset)) @ family.weights / family.n
+    return np.asarray(risks.clip(1e-12, 1 - 1e-12))

@@ -1,0 +1,159 @@
+"""Quantile scores, and the tables of the two methods that are regressions on them."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from coexpose.arrays import Array
+from coexpose.data.cohort import Cohort, Family
+from coexpose.data.wording import listed, quoted
+from coexpose.errors import InputError, check_whole
+from coexpose.numerics.estimates import Normal
+from coexpose.results.fit import Exhibit
+from coexpose.results.mixture import MixtureFit
+from coexpose.results.tables import Scale, add_note
+from coexpose.storage.records import record
+
+MIXTURE = "mixture"  # the term for the joint effect
+FAMILIES: tuple[Family, ...] = ("gaussian", "binomial", "poisson", "negbin", "survival")
+_ONE_GROUP = "not estimable: both quartiles are in one quantile group; see curves()"
+
+
+@record("Scores")
+class Scores:
+    """An exposure's score is the number of its cut points that are strictly below it."""
+
+    q: int
+    cuts: tuple[Array, ...]  # by exposure, on the standardised scale; q - 1 unless ties merge them
+
+    def of(self, z: Array) -> Array:
+        """(rows, p) scores of standardised exposures."""
+        columns = [np.searchsorted(cuts, z[:, j]) for j, cuts in enumerate(self.cuts)]
+        return np.column_stack(columns).astype(float)
+
+    def notes(self, names: tuple[str, ...]) -> tuple[str, ...]:
+        merged = [
+            f"{name} has {len(cuts) + 1}"
+            for name, cuts in zip(names, self.cuts, strict=True)
+            if len(cuts) < self.q - 1
+        ]
+        if not merged:
+            return ()
+        return (
+            f"Ties merged some of the {self.q} quantile groups: {listed(merged, len(merged))}. "
+            "The mixture effect is then that of moving every exposure up one of its own groups, "
+            "which for these is a step between larger groups, and not one quantile. Groups that "
+            "they do not have are extrapolated. See groups().",
+        )
+
+
+def quantile_scores(cohort: Cohort, q: int) -> Scores:
+    """Cut each exposure as R's qgcomp does: a cut point at the minimum or maximum is dropped."""
+    check_whole("q", q, 2)
+    people = cohort.n if cohort.frequency is None else cohort.frequency.values.sum()
+    if q > people:
+        raise InputError(f"q={q} is more groups than the {people:,.0f} rows. Use 4 or 10.")
+    if MIXTURE in (*cohort.names, *cohort.terms):
+        raise InputError(f"{MIXTURE!r} is the name of the joint effect. Rename that column.")
+    cuts = []
+    for column in _quantiles(cohort, np.arange(q + 1) / q).T:
+        inner = np.unique(column)[1:-1]
+        # Two common values, as in a binary exposure, are two groups.
+        cuts.append(column[:1] if not len(inner) and column[1] < column[-2] else inner)
+    scores = Scores(int(q), tuple(cuts))
+    constant = np.ptp(scores.of(cohort.z), axis=0) == 0
+    if constant.any():
+        raise InputError(
+            f"With q={q}, the quantile score of {quoted(np.array(cohort.names)[constant])} is "
+            "constant: so many rows share one value that all fall in one group. Use a larger q, "
+            "move it to the covariates, or give its detection `limits` if the ties are non-detects."
+        )
+    return scores
+
+
+def _quantiles(cohort: Cohort, probabilities: Array) -> Array:
+    """The cohort's. Those among non-detects come from the imputed values, which have no ties."""
+    quantiles = cohort.quantiles(probabilities)
+    if cohort.whole is None or cohort.whole.n != cohort.n:
+        return quantiles
+    own = replace(cohort, whole=None)
+    imputed = own.quantiles(probabilities)
+    original = np.column_stack([own.original(j, column) for j, column in enumerate(imputed.T)])
+    limits = [np.nan if e.limits is None else np.fmax.reduce(e.limits) for e in cohort.exposures]
+    return np.sort(np.where(original < limits, cohort.standardise(original), quantiles), axis=0)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ScoredFit(MixtureFit):
+    """A regression on quantile scores, whose response is a step function of each exposure."""
+
+    scores: Scores
+    estimate: Normal  # of the `columns`, the covariates, then any intercept
+    seed: int | None = None  # of the resamples
+
+    def columns(self, z: Array) -> Array:
+        """The regression's exposure terms."""
+        return self.scores.of(z)
+
+    @abstractmethod
+    def terms(self) -> list[tuple[tuple[str, ...], Normal]]:
+        """The blocks of the table of coefficients: names and estimates."""
+
+    def response(self, z: Array, x: Array | None = None, part: int = 0) -> Normal:
+        columns, covariates = self.columns(z), len(self.cohort.terms)
+        rows = np.ones((len(z), len(self.estimate.mean)))
+        rows[:, : columns.shape[1]] = columns
+        rows[:, columns.shape[1] : columns.shape[1] + covariates] = 0.0 if x is None else x
+        return self.estimate.combine(rows)
+
+    def coefficients(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
+        """By term, with `p_value`. "mixture" is the effect of every exposure rising one group."""
+        return pd.concat(
+            self.term_table(estimate, names, level, scale).assign(p_value=estimate.p_values())
+            for names, estimate in self.terms()
+            if names
+        )
+
+    def single(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
+        """Each exposure from its 25th to its 75th percentile, the others held at a quartile."""
+        table = super().single(level=level, scale=scale)
+        low, high = self.scores.of(self.cohort.quantiles(np.array([0.25, 0.75])))
+        return add_note(table, np.repeat(low == high, 3), _ONE_GROUP)
+
+    def groups(self) -> pd.DataFrame:
+        """By (exposure, score): its size `n`, and its upper end `up_to` in original units."""
+        cohort, scores, tables = self.cohort, self.scores.of(self.cohort.z).astype(int), []
+        counts = None if cohort.frequency is None else cohort.frequency.values
+        for j, cuts in enumerate(self.scores.cuts):
+            sizes = np.bincount(scores[:, j], counts, len(cuts) + 1).astype(int)
+            ends = np.append(cohort.original(j, cuts), np.nan)
+            tables.append(pd.DataFrame({"n": sizes, "up_to": ends}))
+        return pd.concat(tables, keys=cohort.names, names=["exposure", "score"])
+
+    def groups_exhibit(self) -> Exhibit:
+        caption = "A value equal to a cut point is in the lower group."
+        return Exhibit("groups", "Quantile groups", caption, figure=False)
+
+    def effect_exhibits(self) -> list[Exhibit]:
+        steps = " Values in one quantile group have the same effect."
+        return [
+            replace(exhibit, caption=exhibit.caption + steps, in_summary=False)
+            for exhibit in super().effect_exhibits()
+        ]
+
+    def scoring_words(self) -> str:
+        """For the methods paragraph."""
+        merged = bool(self.scores.notes(self.cohort.names))
+        adjusted = ", ".join(covariate.name for covariate in self.cohort.covariates)
+        return (
+            f"Each exposure ({', '.join(self.cohort.names)}) was scored 0 to {self.scores.q - 1} "
+            f"by its quantile group{', or less where ties merged groups' * merged}. "
+            f"Models of {self.cohort.outcome.name} in {self.n:,} rows were "
+            f"{f'adjusted for {adjusted}' if adjusted else 'unadjusted'}."
+        )
+
+
+def entries(estimate: Normal, start: int, stop: int) -> Normal:
+    return Normal(estimate.mean[start:stop], estimate.root[:, start:stop], estimate.df)

@@ -1,0 +1,114 @@
+"""The tables of weighted quantile sum regression."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from coexpose.arrays import Array
+from coexpose.errors import InputError
+from coexpose.methods.regression import uncertainty_words
+from coexpose.methods.scores import MIXTURE, ScoredFit
+from coexpose.numerics.estimates import Draws, Normal
+from coexpose.results.fit import Exhibit
+from coexpose.results.tables import estimate_table
+from coexpose.storage.records import record
+
+if TYPE_CHECKING:
+    from coexpose.methods.wqs.plots import WqsPlots
+
+SIGNIFICANCE = 0.05
+
+
+@record("wqs.Fit")
+class WqsFit(ScoredFit):
+    """`estimate` has a slope for each exposure: its weight times the index's effect."""
+
+    direction: str
+    mean_weights: Array  # (p,)
+    weight_draws: Array  # (splits, p), or of the resamples where there is no split
+    holdouts: int
+    validation: float
+    resamples: int  # in each split
+
+    @property
+    def method(self) -> str:
+        return "wqs"
+
+    @property
+    def title(self) -> str:
+        return f"Weighted quantile sum regression ({self.direction})"
+
+    @property
+    def plot(self) -> "WqsPlots":
+        from coexpose.methods.wqs.plots import WqsPlots
+
+        return WqsPlots(self)
+
+    def terms(self) -> list[tuple[tuple[str, ...], Normal]]:
+        rows, p = np.eye(len(self.estimate.mean)), len(self.cohort.names)
+        rows = np.vstack([rows[:p].sum(axis=0), rows[p : p + len(self.cohort.terms)]])
+        return [((MIXTURE, *self.cohort.terms), self.estimate.combine(rows))]
+
+    def importance(self) -> pd.DataFrame:
+        """`weight`, which is also the `importance`.
+
+        `selected` needs more than an equal share, in an index with a significant effect in the
+        chosen direction: weights add to one even when nothing matters.
+        """
+        mixture, weights = self.terms()[0][1], self.mean_weights
+        as_chosen = (mixture.mean[0] > 0) == (self.direction == "positive")
+        found = as_chosen and mixture.p_values()[0] < SIGNIFICANCE
+        large = weights > 1 / len(weights) if len(weights) > 1 else weights > 0
+        return pd.DataFrame(
+            {"importance": weights, "selected": large & found, "weight": weights},
+            index=pd.Index(self.cohort.names, name="exposure"),
+        )
+
+    def weights(self, *, level: float = 0.95) -> pd.DataFrame:
+        """By exposure: the weight, with its SD (`se`) and central range over the splits."""
+        if len(self.weight_draws) < 2:
+            raise InputError(
+                "The weights were found only once, so they have no spread. See importance(), or "
+                "fit with more `holdouts`."
+            )
+        index = pd.Index(self.cohort.names, name="exposure")
+        return estimate_table(Draws(self.weight_draws, self.mean_weights), index, level)
+
+    def exhibits(self) -> list[Exhibit]:
+        coefficients = (
+            f"'{MIXTURE}' is the effect of one unit of the index, as when every exposure rises by "
+            "one quantile group. Covariates are per unit, or against their reference level."
+        )
+        importance = (
+            "Each exposure's weight in the index. It is selected if that is above an equal share "
+            "and the index has a significant effect in the chosen direction."
+        )
+        spread = f"How the weights varied between {'splits' if self.holdouts else 'resamples'}."
+        return [
+            replace(self.coefficients_exhibit(), caption=coefficients, in_summary=True),
+            replace(self.importance_exhibit(), caption=importance),
+            *[Exhibit("weights", "Stability of the weights", spread)]
+            * (len(self.weight_draws) > 1),
+            *self.effect_exhibits(),
+            self.groups_exhibit(),
+        ]
+
+    def methods_paragraph(self) -> str:
+        found = "one fit to"
+        if self.resamples:
+            found = f"the mean, weighted by t squared, of {self.resamples:,} bootstrap resamples of"
+        testing = f"The weights came from {found} all the rows, in which the index was also tested."
+        if self.holdouts:
+            testing = (
+                f"In each of {self.holdouts:,} random splits (seed {self.seed}), the weights came "
+                f"from {found} {1 - self.validation:.0%} of the data, and the index was tested in "
+                "the rest. We report the mean weights and effect, with the mean of the splits' "
+                "variances as a conservative variance."
+            )
+        return (
+            "We used weighted quantile sum regression (Carrico et al. 2015) for a "
+            f"{self.direction} association. {self.scoring_words()} {testing} "
+            f"{uncertainty_words(self.cohort)}"
+        )
