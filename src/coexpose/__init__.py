@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 # Public names load on first use, so that `import coexpose` does not wait for pandas and Numba.
 _MODULES = {
     "errors": ["CoexposeWarning", "ConvergenceWarning", "InputError"],
+    "data.lags": ["Curve", "Lagged", "Lags"],
     "data.reading": ["read"],
     "data.series": ["Series"],
     "data.study": ["Study"],
@@ -24,10 +25,11 @@ _MODULES = {
         "Survey",
         "Survival",
     ],
+    "data.weather": ["WeatherTypes"],
     "loading": ["load"],
     "methods.bkmr": ["BkmrPrior", "bkmr"],
-    "methods.copula": ["copula"],
-    "methods.gam": ["gam"],
+    "methods.copula": ["CopulaPrior", "copula"],
+    "methods.gam": ["GamPrior", "gam", "simulate_series"],
     "methods.linear": ["linear"],
     "methods.npb": ["NpbPrior", "npb"],
     "methods.plsi": ["plsi"],
@@ -37,6 +39,7 @@ _MODULES = {
     "reporting": ["report"],
     "results.fit": ["Fit"],
     "synthetic": ["demo_cohort"],
+    "synthetic_series": ["demo_series"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOMES)

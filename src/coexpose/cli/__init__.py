@@ -31,6 +31,8 @@ _COMMANDS = {
     "demo": "Analyse a made-up cohort, and write its report.",
     "describe": "Check a study's file, and show who is in it.",
     "fit": "Fit mixture models to a cohort, and write the report, tables and figures.",
+    "series": "Fit a distributed-lag model to daily counts.",
+    "copula": "Regress several biomarkers, with their non-detects, on their determinants.",
     "report": "Write the report of saved fits.",
 }
 for _place, (_name, _help) in enumerate(_COMMANDS.items()):

@@ -1,0 +1,81 @@
+"""`cx.copula`."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Unpack
+
+import numpy as np
+
+from coexpose.data.terms import Category, Limit, Term
+from coexpose.data.wording import listed
+from coexpose.errors import check_choice
+from coexpose.methods.copula.biomarkers import Biomarkers, read_biomarkers
+from coexpose.methods.copula.fit import CopulaFit, sample
+from coexpose.methods.copula.prior import CopulaPrior, choose_prior
+from coexpose.sampling.chains import ChainOptions
+
+
+def copula(
+    data: Any,
+    outcomes: str | Category | Iterable[str | Category],
+    covariates: str | Term | Iterable[str | Term] = (),
+    *,
+    log: str | Iterable[str] = (),
+    sqrt: str | Iterable[str] = (),
+    limits: Mapping[str, Limit] | None = None,
+    margins: str | Mapping[str, str] | None = None,
+    independent: bool = False,
+    guidance: Mapping[str, Any] | None = None,
+    prior: CopulaPrior | str | None = None,
+    seed: int | None = None,
+    jobs: int | None = None,
+    progress: bool | None = None,
+    **chains: Unpack[ChainOptions],
+) -> CopulaFit:
+    """Regress several biomarkers on their determinants, joined by a Gaussian copula.
+
+    data, covariates, log, sqrt, limits: as for a `Study`. Non-detects are censored at their limit.
+    outcomes: names or patterns. A blank outcome is integrated out, and costs no row.
+    margins: "lognormal", "normal", "gamma", "t" or "probit", for all or by name or pattern. Left
+        out: log-normal for a logged outcome, probit for one with two values, and else normal.
+    independent: fix the correlations at zero.
+    guidance: by outcome, values whose exceedance the report shows.
+    prior: a `CopulaPrior`, or "paper" for the same priors on the data's own scale.
+    """
+    check_choice("independent", independent, [True, False])
+    chosen = choose_prior(prior)
+    biomarkers = read_biomarkers(data, outcomes, covariates, log, sqrt, limits, margins)
+    if guidance:
+        biomarkers.thresholds(guidance)
+    return CopulaFit(
+        posterior=sample(biomarkers, chosen, bool(independent), seed, jobs, progress, **chains),
+        notes=_unbounded(biomarkers),
+        data=biomarkers,
+        prior=chosen,
+        independent=bool(independent),
+        guidance=dict(guidance or {}),
+    ).warn_unless_converged()
+
+
+def _unbounded(data: Biomarkers) -> tuple[str, ...]:
+    """A note on groups whose mean only the prior keeps from running off."""
+    groups = []
+    for covariate in data.covariates:
+        values, codes = np.unique(covariate.values, return_inverse=True)
+        if not covariate.levels and len(values) > 2:
+            continue
+        names = covariate.levels or [f"{value:g}" for value in values]
+        for outcome in data.outcomes:
+            ends = [outcome.censored]
+            if outcome.levels:
+                ends = [outcome.values == 0, outcome.values == len(outcome.levels) - 1]
+            for end in ends:
+                informative = np.bincount(codes, ~end & ~np.isnan(outcome.values))
+                groups += [
+                    f"{outcome.name} where {covariate.name} is {names[k]}"
+                    for k in np.flatnonzero(informative == 0)
+                ]
+    note = (
+        f"Every value is a non-detect, blank or at one end for {listed(dict.fromkeys(groups))}, "
+        "so the size of that effect comes from the prior. Merge those levels with others."
+    )
+    return (note,) if groups else ()

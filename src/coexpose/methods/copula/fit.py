@@ -1,0 +1,343 @@
+"""The results of `cx.copula`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import combinations
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
+import pandas as pd
+
+from coexpose.arrays import Array
+from coexpose.data.describe import Description, describe_variables
+from coexpose.data.new_rows import new_table
+from coexpose.data.wording import listed
+from coexpose.errors import InputError, check_between, check_choice, check_whole
+from coexpose.methods.copula import checks
+from coexpose.methods.copula.biomarkers import Biomarkers, margin_words
+from coexpose.methods.copula.gibbs import GibbsSampler
+from coexpose.methods.copula.metropolis import MetropolisSampler
+from coexpose.methods.copula.predictive import Predictive, chunks
+from coexpose.methods.copula.prior import CopulaPrior
+from coexpose.numerics.estimates import Draws
+from coexpose.results.fit import Exhibit, Fit
+from coexpose.results.tables import Scale, add_note, estimate_table
+from coexpose.sampling.chains import ChainOptions, run_chains
+from coexpose.sampling.parallel import stream
+from coexpose.sampling.posterior import Posterior
+from coexpose.storage.records import record
+
+if TYPE_CHECKING:
+    from coexpose.methods.copula.plots import CopulaPlots
+
+PREDICTION_DRAWS, SUMMARY_DRAWS, REPLICATES = 1024, 400, 200
+ROW_PATHS, COHORT_PATHS = 128, 1024  # of the simulator that integrates over several outcomes
+
+
+def sample(
+    data: Biomarkers,
+    prior: CopulaPrior,
+    independent: bool,
+    seed: int | None,
+    jobs: int | None,
+    progress: bool | None,
+    **options: Unpack[ChainOptions],
+) -> Posterior:
+    normal = set(data.margin_names) <= {"normal", "lognormal"}
+    sampler = (GibbsSampler if normal else MetropolisSampler)(data, prior, independent)
+    return run_chains(sampler, seed=seed, jobs=jobs, progress=progress, **options)
+
+
+@record("copula.Fit")
+class CopulaFit(Fit):
+    """Each outcome's regression, and the correlations that are left between the outcomes."""
+
+    data: Biomarkers
+    prior: CopulaPrior
+    independent: bool
+    guidance: dict[str, Any]
+
+    @property
+    def method(self) -> str:
+        return "copula"
+
+    @property
+    def title(self) -> str:
+        return "Independent regressions" if self.independent else "Gaussian-copula regression"
+
+    @property
+    def n(self) -> int:
+        return len(self.data.rows)
+
+    @property
+    def plot(self) -> "CopulaPlots":
+        from coexpose.methods.copula.plots import CopulaPlots
+
+        return CopulaPlots(self)
+
+    @property
+    def _run(self) -> Posterior:
+        assert self.posterior is not None
+        return self.posterior
+
+    def _predictive(self, draws: int) -> Predictive:
+        return Predictive.of(self._run, self.data.margins, draws)
+
+    def _rng(self) -> np.random.Generator:
+        """The same numbers at every call, so that a table and its figure agree."""
+        return stream(self._run.seed)
+
+    def describe(self) -> Description:
+        data = self.data
+        return describe_variables(
+            data.lines(), data.flow, exposures=data.outcomes, covariates=data.covariates
+        )
+
+    def data_lines(self) -> list[str]:
+        return self.data.lines()
+
+    def coefficients(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
+        """By (outcome, term), per unit. Only an outcome on the log scale has ratios."""
+        check_choice("scale", scale, ["link", "ratio", "percent"])
+        data = self.data
+        index = pd.MultiIndex.from_tuples(
+            [(name, term) for name in data.names for term in data.terms], names=["outcome", "term"]
+        )
+        draws = self._run.pooled("coefficient").reshape(-1, len(index))
+        if scale == "link":
+            return estimate_table(Draws(draws), index, level)
+        logged = np.repeat([v.transform == "log" for v in data.outcomes], len(data.terms))
+        if not logged.any():
+            raise InputError(
+                f"scale={scale!r} needs an outcome on the log scale, and there is none. "
+                "Use scale='link', or list the outcomes in `log`."
+            )
+        slopes = np.arange(len(index)) % len(data.terms) > 0
+        table = estimate_table(Draws(draws * (logged & slopes)), index, level, scale)
+        return add_note(table, ~logged, "not on the log scale")[slopes]
+
+    def percent_changes(self, *, level: float = 0.95) -> pd.DataFrame:
+        """By (outcome, term): the change in geometric mean a unit, or in mean for a gamma."""
+        table = self.coefficients(level=level, scale="percent")
+        return table.dropna(subset="estimate").drop(columns="note", errors="ignore")
+
+    def margins(self, *, level: float = 0.95) -> pd.DataFrame:
+        """By (outcome, parameter): `sigma`, `df`, `shape` and cut points."""
+        margins = zip(self.data.names, self.data.margins, strict=True)
+        rows = [(name, parameter) for name, margin in margins for parameter in margin.parameters]
+        return self._parameters("margin", rows, ["outcome", "parameter"], level)
+
+    def correlation(self, *, level: float = 0.95) -> pd.DataFrame:
+        """By (first, second): the correlation of normal scores, given the covariates."""
+        pairs = list(combinations(self.data.names, 2))
+        return self._parameters("correlation", pairs, ["first", "second"], level)
+
+    def _parameters(
+        self, name: str, rows: list[tuple[str, str]], levels: list[str], level: float
+    ) -> pd.DataFrame:
+        draws = self._run.pooled(name) if rows else np.empty((2, 0))
+        return estimate_table(Draws(draws), pd.MultiIndex.from_tuples(rows, names=levels), level)
+
+    def predict(
+        self, rows: Any = None, *, given: str | Sequence[str] = (), level: float = 0.95
+    ) -> pd.DataFrame:
+        """By (outcome, row): a new person's median, SD, interval and `mean`, in original units.
+
+        The outcomes in `given` are read from the rows, where they may be non-detects or blank, and
+        the others are predicted from them.
+        """
+        check_between("level", level, 0, 1)
+        model, ends = self._predictive(PREDICTION_DRAWS), [0.5, (1 - level) / 2, (1 + level) / 2]
+        parts: dict[str, list[pd.DataFrame]] = {}
+        for labels, drawn in self._draw(model, rows, given, self._rng()):
+            for name, values in drawn.items():
+                middle, lower, upper = np.quantile(values, ends, axis=0, method="inverted_cdf")
+                table = {"estimate": middle, "se": values.std(axis=0), "lower": lower}
+                table |= {"upper": upper, "mean": values.mean(axis=0)}
+                parts.setdefault(name, []).append(pd.DataFrame(table, labels))
+        return pd.concat({name: pd.concat(part) for name, part in parts.items()}, names=["outcome"])
+
+    def simulate(
+        self,
+        rows: Any = None,
+        *,
+        given: str | Sequence[str] = (),
+        draws: int = 1000,
+        seed: int | None = None,
+    ) -> pd.DataFrame:
+        """By (row, draw): joint draws of the outcomes for new people, as in `predict`."""
+        check_whole("draws", draws, 1)
+        if seed is not None:
+            check_whole("seed", seed, 0)
+        rng = self._rng() if seed is None else stream(seed)
+        model = self._predictive(draws).resized(draws)
+        return pd.concat(
+            pd.DataFrame(
+                {name: values.T.ravel() for name, values in drawn.items()},
+                pd.MultiIndex.from_product([labels, range(draws)], names=["row", "draw"]),
+            )
+            for labels, drawn in self._draw(model, rows, given, rng, even=False)
+        )
+
+    def _draw(
+        self, model: Predictive, rows: Any, given: Any, rng: np.random.Generator, even: bool = True
+    ) -> Iterator[tuple[pd.Index, dict[str, Array]]]:
+        """Some rows at a time: their labels, and (draws, rows) values of each other outcome."""
+        data, known = self.data, self.data.positions("given", given)
+        if len(known) == len(data.names):
+            raise InputError("Every outcome is in `given`, so none is left to predict.")
+        table = None if rows is None else new_table(rows)
+        x, labels = (data.x, data.rows) if table is None else (data.new_x(table), table.labels)
+        bounds = np.multiply.outer([-np.inf, np.inf], np.ones((len(x), len(data.names))))
+        for j in known:
+            bounds[:, :, j] = data.bounds[:, :, j] if table is None else data.new_bounds(table, j)
+        for part in chunks(np.arange(len(x)), model.draws * len(data.names)):
+            scores = model.scores_given(x[part], bounds[:, part], rng, even)
+            drawn = {
+                name: data.original(j, model.value(j, scores[j], x[part]))
+                for j, name in enumerate(data.names)
+                if j not in known
+            }
+            yield pd.Index(labels[part], name="row"), drawn
+
+    def exceedance(
+        self, guidance: Mapping[str, Any] | None = None, rows: Any = None, *, level: float = 0.95
+    ) -> pd.DataFrame:
+        """By `event`: the chance of exceeding each guidance value, `any` of them, and `all`.
+
+        It is the share of people like those analysed; with `rows`, it is by (row, event).
+        """
+        guidance = self.guidance if guidance is None else guidance
+        thresholds = self.data.thresholds(guidance)
+        events = [*(f"{name} > {value}" for name, value in guidance.items()), "any", "all"]
+        model, rng = self._predictive(SUMMARY_DRAWS), self._rng()
+        if rows is None:
+            sampled = checks.sampled_rows(self.n, checks.MOST_ROWS, rng)
+            x, counts = np.unique(self.data.x[sampled], axis=0, return_counts=True)
+            paths = 2 ** int(
+                np.ceil(np.log2(COHORT_PATHS * counts @ counts / len(sampled) ** 2)).clip(0)
+            )
+            shares = counts @ model.exceedance(x, thresholds, paths, rng) / len(sampled)
+            return estimate_table(Draws(shares), pd.Index(events, name="event"), level)
+        table = new_table(rows)
+        chances = model.exceedance(self.data.new_x(table), thresholds, ROW_PATHS, rng)
+        index = pd.MultiIndex.from_product([table.labels, events], names=["row", "event"])
+        return estimate_table(Draws(chances.reshape(model.draws, -1)), index, level)
+
+    def loo(self) -> pd.DataFrame:
+        """By model: the leave-one-out score `elpd`, and its `difference` from this model's.
+
+        The first call fits the other model, independent or copula, with the same seed.
+        """
+        return self._loo.copy()
+
+    @cached_property
+    def _loo(self) -> pd.DataFrame:
+        run = self._run
+        options: ChainOptions = {"ess": run.ess} if run.converged else {"draws": run.shape[1]}
+        chains = sample(
+            self.data, self.prior, not self.independent, run.seed, None, False, **options
+        )
+        fits = [self, replace(self, posterior=chains, independent=not self.independent)]
+        models = {
+            "independent" if fit.independent else "copula": fit._predictive(SUMMARY_DRAWS)
+            for fit in fits
+        }
+        table = checks.loo_table(self.data, models, self._rng())
+        return table.assign(converged=[fit.converged for fit in fits])
+
+    @cached_property
+    def _replicates(self) -> checks.Replicates:
+        return checks.Replicates(self.data, self._predictive(REPLICATES), self._rng())
+
+    def margin_checks(self, *, level: float = 0.95) -> pd.DataFrame:
+        """By (outcome, value): the `observed` share at or below it, beside that in replicates."""
+        return self._replicates.margins(level)
+
+    def joint_checks(self, *, level: float = 0.95) -> pd.DataFrame:
+        """The `observed` share with so many outcomes in their top quarter, beside replicates'."""
+        return self._replicates.together(level)
+
+    def methods_paragraph(self) -> str:
+        data, prior = self.data, self.prior
+        outcomes = zip(data.outcomes, data.margin_names, strict=True)
+        margins = listed((f"{v.name} ({margin_words(name, v)})" for v, name in outcomes), 100)
+        terms = listed((c.name for c in data.covariates), 100) or "an intercept"
+        joined = (
+            "as independent outcomes"
+            if self.independent
+            else "joined by a Gaussian copula with a uniform prior on its correlation matrix"
+        )
+        return (
+            f"We regressed {margins} on {terms} in {self.n:,} rows, {joined}. Any values below "
+            "their detection limit were censored there, and missing outcomes were integrated out. "
+            f"Coefficients had normal priors with SD {prior.coefficient_sd:g}, and variances "
+            f"inverse-gamma({prior.variance_shape:g}, {prior.variance_rate:g}) priors"
+            f"{', after standardising outcomes and covariates' * prior.standardised}. "
+            "We report posterior means and 95% credible intervals."
+        )
+
+    def exhibits(self) -> list[Exhibit]:
+        data = self.data
+        several, slopes = len(data.names) > 1, bool(data.covariates)
+        shown = {
+            "percent_changes": slopes and any(v.transform == "log" for v in data.outcomes),
+            "margins": "margin" in self._run.draws,
+            "correlation": several and not self.independent,
+            "exceedance": bool(self.guidance),
+            "loo": several and not self.interrupted,
+            "joint_checks": several,
+        }
+        exhibits = [replace(_EXHIBITS[0], figure=slopes), *_EXHIBITS[1:]]
+        return [*(e for e in exhibits if shown.get(e.name, True)), *self.chain_exhibits()]
+
+
+_EXHIBITS = (
+    Exhibit(
+        "coefficients",
+        "Coefficients",
+        "Per unit of each determinant, or against its reference level, on the outcome's scale.",
+        in_summary=True,
+    ),
+    Exhibit(
+        "percent_changes",
+        "Percent changes",
+        "In the geometric mean (the mean, for a gamma margin), per unit of each determinant.",
+    ),
+    Exhibit(
+        "margins",
+        "Margins",
+        "The spread and shape of each outcome, given the determinants.",
+        figure=False,
+        in_summary=True,
+    ),
+    Exhibit(
+        "correlation",
+        "Correlations",
+        "Between the outcomes' normal scores, given the determinants.",
+        in_summary=True,
+    ),
+    Exhibit(
+        "exceedance",
+        "Exceeding the guidance values",
+        "The share of people like those analysed who are above each value, any of them, or all.",
+    ),
+    Exhibit(
+        "loo",
+        "Does the dependence help?",
+        "Leave-one-out scores of the copula and of independent regressions. Higher is better, and "
+        "a difference within two standard errors is no evidence either way.",
+        figure=False,
+    ),
+    Exhibit(
+        "margin_checks",
+        "Do the margins fit?",
+        "The share at or below each value, against replicate cohorts drawn from the model.",
+    ),
+    Exhibit(
+        "joint_checks",
+        "Does the dependence fit?",
+        "How many outcomes are in their top quarter at once, against replicate cohorts.",
+    ),
+)
