@@ -7,7 +7,7 @@ from coexpose.numerics import splines
 from coexpose.numerics.families import Gaussian
 from coexpose.numerics.mixed import Visits, Whitening, fit_mixed
 from coexpose.numerics.penalised import Penalty, fit
-from coexpose.numerics.sandwich import sandwich
+from coexpose.numerics.sandwich import corrected_influence, sandwich
 
 
 def repeated(subjects=60, seed=0):
@@ -64,3 +64,13 @@ def test_the_sandwich_is_statsmodels_for_clusters_and_counts():
     theirs = sm.OLS(np.repeat(y, counts), np.repeat(x, counts, axis=0)).fit(cov_type="HC0")
     ours = sandwich(fit(x, Gaussian(y, frequency=counts)).influence(), counts)
     assert_allclose(ours, theirs.cov_params() * counts.sum() / (counts.sum() - 1))
+
+
+def test_the_correction_for_few_clusters_is_kauermann_and_carrolls():
+    subject, _, x, y = repeated(20)
+    solution = fit(x, Gaussian(y))
+    ours = corrected_influence(solution, subject)
+    for rows in subject == np.unique(subject)[:, None]:
+        values, vectors = np.linalg.eigh(x[rows] @ solution.inverse @ x[rows].T)
+        residuals = vectors / np.sqrt(1 - values) @ vectors.T @ solution.at.score[rows]
+        assert_allclose(ours[rows].sum(axis=0), residuals @ x[rows] @ solution.inverse, atol=2e-4)

@@ -1,8 +1,9 @@
 """From a cohort to the likelihood engine and back: what the frequentist methods share."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import TypedDict
 
 import numpy as np
@@ -12,11 +13,13 @@ from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort, Variable
 from coexpose.errors import InputError
 from coexpose.numerics import families
+from coexpose.numerics.designs import Dense
 from coexpose.numerics.estimates import Normal
 from coexpose.numerics.families import Family
 from coexpose.numerics.identifiability import FitError, listed
 from coexpose.numerics.mixed import Visits
-from coexpose.numerics.penalised import Solution
+from coexpose.numerics.penalised import Solution, fit
+from coexpose.numerics.sandwich import corrected_influence
 from coexpose.numerics.smoothing import select
 from coexpose.sampling.linearisation import linearised
 from coexpose.sampling.memory import check_memory
@@ -24,6 +27,7 @@ from coexpose.sampling.memory import check_memory
 # What `regress` honours.
 FEATURES = ("entry", "offset", "subject", "frequency", "survey", "strata and PSUs")
 INTERCEPT = "(intercept)"
+_PILOT_STRIDE = 17
 _FAMILIES: dict[str, type[Family]] = {
     "gaussian": families.Gaussian,
     "binomial": families.Binomial,
@@ -69,13 +73,15 @@ def with_trend(cohort: Cohort) -> Cohort:
 def visits_of(cohort: Cohort, *, random_slope: bool = False, ar1: bool = False) -> Visits | None:
     """The structure of a mixed model, or None where the cohort's rows are fitted as independent.
 
-    A mixed model needs a Gaussian outcome, a subject seen twice, and one weight for each subject.
+    A mixed model needs a Gaussian outcome that varies within subjects, and one weight for each.
     """
     subject, obstacle = _analysed(cohort.subject), None
     if subject is None or len(np.unique(subject)) == cohort.n:
         obstacle = "repeated measures, and no `subject` of this study has two rows"
     elif cohort.family != "gaussian":
         obstacle = f"a Gaussian outcome, and {cohort.outcome.name!r} is {cohort.family}"
+    elif _constant_within(subject, cohort.y):
+        obstacle = f"an outcome that varies within subjects, and {cohort.outcome.name!r} does not"
     elif cohort.frequency is not None:
         obstacle = f"one row for each measurement, and {cohort.frequency.name!r} counts rows"
     elif cohort.weights is not None and not _constant_within(subject, cohort.weights.values):
@@ -127,14 +133,15 @@ def terms_of(cohort: Cohort, columns: Array, names: Sequence[str]) -> Terms:
     intercept = cohort.family != "survival"
     every = (*names, *cohort.terms, *[INTERCEPT] * intercept)
     check_size(cohort, every)
-    matrix = np.ones((cohort.n, len(every)), order="F")
-    varying = matrix[:, : len(every) - intercept]
-    varying[:, : len(names)], varying[:, len(names) :] = columns, cohort.x
-    first = varying[0].copy()
-    varying -= first  # a constant column is now exactly zero
-    means = varying.mean(axis=0)
-    varying -= means
-    return Terms(matrix, every, np.r_[first + means, [0.0] * intercept], intercept)
+    matrix, centres = np.empty((cohort.n, len(every)), order="F"), np.zeros(len(every))
+    matrix[:, -1] = 1
+    blocks = (covariate.design(covariate.values).T for covariate in cohort.covariates)
+    for j, column in enumerate(chain(columns.T, chain.from_iterable(blocks))):
+        # Taking the first value off first leaves a constant column exactly zero.
+        shift = np.subtract(column, column[0], out=matrix[:, j]).mean()
+        matrix[:, j] -= shift
+        centres[j] = column[0] + shift
+    return Terms(matrix, every, centres, intercept)
 
 
 def check_size(cohort: Cohort, terms: Sequence[str]) -> None:
@@ -158,7 +165,10 @@ def needs_sandwich(cohort: Cohort) -> bool:
 
 
 def uncertainty(cohort: Cohort, solution: Solution, *, robust: bool = False) -> Normal:
-    """A fit of independent rows, with the covariance that the cohort's design calls for."""
+    """A fit of independent (or whitened) rows, with the covariance that the cohort's design calls for."""
+    if cohort.subject is not None and cohort.weights is None:
+        influence = corrected_influence(solution, cohort.subject.values.astype(np.int64))
+        return linearised(cohort, solution.coefficients, influence)
     if robust or needs_sandwich(cohort):
         return linearised(cohort, solution.coefficients, solution.influence())
     family = solution.family
@@ -176,7 +186,10 @@ def uncertainty_words(cohort: Cohort, *, robust: bool = False) -> str:
             f"{f', within strata of {cohort.strata.name}' if cohort.strata else ''}."
         )
     if cohort.subject is not None:
-        return f"Standard errors were robust (sandwich), clustered by {cohort.subject.name}."
+        return (
+            f"Standard errors were robust (sandwich), clustered by {cohort.subject.name}, with "
+            "Kauermann and Carroll's correction for few clusters."
+        )
     kind = "robust (sandwich)" if robust or needs_sandwich(cohort) else "model-based"
     return f"Standard errors were {kind}."
 
@@ -209,10 +222,24 @@ def regress(
     """The cohort's outcome on `columns` (n, len(names)) and its covariates, without a penalty."""
     terms = terms_of(cohort, columns, names)
     with named_errors(terms.names):
-        solution = select(terms.matrix, family_of(cohort), method="ml")
+        solution = _maximise(cohort, terms.matrix)
         estimate = uncertainty(cohort, solution, robust=robust)
     notes = () if robust or needs_sandwich(cohort) else dispersion_notes(cohort, solution)
     return Regression(terms.uncentred(estimate), terms, solution, notes)
+
+
+def _maximise(cohort: Cohort, matrix: Array) -> Solution:
+    """With very many rows, a fit to some of them gives a start that halves the passes over all."""
+    family, design = family_of(cohort), Dense(matrix)
+    if cohort.family in ("binomial", "poisson") and cohort.n > 5000 + 1000 * design.size:
+        rows = np.arange(0, cohort.n, _PILOT_STRIDE)
+        # The rows taken may lack a rare category, so only a cold start can prove a failure.
+        with suppress(FitError), np.errstate(all="ignore"):
+            pilot = fit(matrix[rows], family_of(cohort.take(rows)), tolerance=1e-3)
+            score = design.project(family.expand(design.predict(pilot.coefficients)).score)
+            start = pilot.coefficients + pilot.inverse @ score / _PILOT_STRIDE
+            return fit(design, family, start=start, max_steps=10)
+    return select(matrix, family, method="ml")
 
 
 def _analysed(variable: Variable | None) -> Array | None:

@@ -60,9 +60,12 @@ class Dense(Design):
         return self.matrix.T @ values
 
     def gram(self, weights: Array) -> Array:
+        least = weights.min()
+        if least == weights.max():
+            return np.asarray(least * (self.matrix.T @ self.matrix))
         total = np.zeros((self.size, self.size))
         # A matrix times its own transpose takes half the work, which pays only for wide ones.
-        symmetric = self.size > 32 and weights.min() >= 0
+        symmetric = self.size > 32 and least >= 0
         for first in range(0, len(weights), _BLOCK_ROWS):
             rows = self.matrix[first : first + _BLOCK_ROWS]
             block = weights[first : first + _BLOCK_ROWS, None]

@@ -146,6 +146,8 @@ def fit_mixed(
         if not np.abs(found.jac).max() < 1e-4:
             break
         previous, best = best, solve(found.x, None)
+        if best.whitening.effects.max() > 1e12:  # the errors' variance is on its way to zero
+            break
         if not penalties or previous.criterion - best.criterion < 1e-6:
             return best
     raise ConvergenceError

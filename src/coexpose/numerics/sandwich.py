@@ -3,6 +3,7 @@
 import numpy as np
 
 from coexpose.arrays import Array
+from coexpose.numerics.penalised import Solution
 
 
 def sandwich(
@@ -32,6 +33,23 @@ def sandwich(
     deviations = totals / counts.clip(1)[:, None] - means[strata]
     deviations *= np.sqrt(counts * (sizes / (sizes - 1).clip(1))[strata])[:, None]
     return np.asarray(deviations.T @ deviations)
+
+
+def corrected_influence(solution: Solution, clusters: Array) -> Array:
+    """`Solution.influence()`, enlarged because a fit leans towards each cluster's own rows.
+
+    Kauermann and Carroll (2001) multiply a cluster's total by (I - A)^(-1/2), where A is its share
+    of the information. Four terms of that series need no matrix for each cluster, and stay finite.
+    """
+    design, curvature = solution.design, solution.at.curvature
+    rows, influence = design.dense(), solution.influence()
+    term = influence
+    for factor in (1 / 2, 3 / 8, 5 / 16):
+        move = np.einsum("i...j,ij->i...", rows, _sums(clusters, term, 0)[clusters])
+        pull = curvature * move if move.ndim == 1 else np.einsum("ijk,ik->ij", curvature, move)
+        term = design.row_products(pull) @ solution.inverse
+        influence = influence + factor * term
+    return influence
 
 
 def degrees_of_freedom(

@@ -87,7 +87,7 @@ def linear(
         names = exposure_terms(cohort.names, interactions)
         check_size(cohort, (*names, *cohort.terms))
         with one_blas_thread():
-            model = fitter(cohort, exposure_columns(cohort.z, interactions), names)
+            model = fitter(cohort, exposure_columns(_by_column(cohort), interactions), names)
     return (SeparateFits if one_at_a_time else LinearFit)(
         cohort=cohort,
         notes=model.notes,
@@ -117,9 +117,18 @@ def _quantiles(cohort: Cohort, asked: Iterable[float] | None) -> tuple[float, ..
     return tuple(map(float, quantiles))
 
 
+def _by_column(cohort: Cohort) -> Array:
+    """`cohort.z`, laid out as a design is. Building it by rows takes as long as a linear fit."""
+    centre, scale = cohort.centre_and_scale
+    z = np.array([exposure.analysed for exposure in cohort.exposures]).T
+    z -= centre
+    z /= scale
+    return z
+
+
 def _separately(cohort: Cohort, fitter: Fitter, jobs: int | None) -> Model:
     """The exposures' coefficients, each from its own model. Their covariances are not known."""
-    z, names = cohort.z, cohort.names
+    z, names = _by_column(cohort), cohort.names
     fits = list(
         parallel_map(lambda j: fitter(cohort, z[:, [j]], [names[j]]), range(len(names)), jobs)
     )

@@ -14,6 +14,7 @@ from coexpose.methods.regression import (
     regress,
     row_options,
     terms_of,
+    uncertainty,
     uncertainty_words,
 )
 from coexpose.numerics.estimates import Normal
@@ -96,7 +97,7 @@ def mixed_model(
         found = fit_mixed(terms.matrix, y, visits, (), "reml" if reml else "ml", weights=weights)
     solution = found.solution
     if robust or weights is not None:
-        estimate = linearised(cohort, solution.coefficients, solution.influence())
+        estimate = uncertainty(cohort, solution, robust=True)
         errors = uncertainty_words(cohort)
     else:
         # These degrees of freedom are those of a comparison between subjects, the fewest.
