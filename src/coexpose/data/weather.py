@@ -1,0 +1,55 @@
+"""Synoptic weather types: principal components of the day's weather, then k-means."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from coexpose.arrays import Array
+from coexpose.data.cohort import Variable
+from coexpose.errors import InputError, check_whole
+
+NAME = "weather type"
+_VARIANCE_KEPT = 0.85
+_STARTS = 20
+
+
+@dataclass(frozen=True)
+class WeatherTypes:
+    """A category of days with like weather in `columns` (names or patterns)."""
+
+    columns: str | Iterable[str]
+    types: int = 6
+
+    def __post_init__(self) -> None:
+        check_whole("types", self.types, 2)
+
+
+def classify(weather: dict[str, Array], types: int) -> Variable:
+    """Types in rising order of the first column, each labelled with that column's mean."""
+    from scipy.cluster import vq
+
+    matrix = np.column_stack(list(weather.values()))
+    complete = ~np.isnan(matrix).any(axis=1)
+    rows = matrix[complete]
+    if (distinct := len(np.unique(rows, axis=0))) < 5 * types:
+        raise InputError(
+            f"{distinct:,} days have distinct, complete weather, too few for {types} weather "
+            "types. Use fewer types, or other columns."
+        )
+    for name, spread in zip(weather, np.ptp(rows, axis=0), strict=True):
+        if spread == 0:
+            raise InputError(f"{name!r} is constant. Leave it out of the weather types.")
+    standard = (rows - rows.mean(axis=0)) / rows.std(axis=0)
+    left, sizes, _ = np.linalg.svd(standard, full_matrices=False)
+    kept = np.searchsorted(np.cumsum(sizes**2) / np.sum(sizes**2), _VARIANCE_KEPT) + 1
+    scores = (left * sizes)[:, :kept]
+    # The types are part of the data, so they must not change from run to run.
+    centres, _ = vq.kmeans(scores, types, _STARTS, rng=np.random.default_rng(0))
+    _, members = np.unique(vq.vq(scores, centres)[0], return_inverse=True)
+    means = np.bincount(members, rows[:, 0]) / np.bincount(members)
+    codes = np.full(len(matrix), np.nan)
+    codes[complete] = np.argsort(np.argsort(means))[members]
+    first = next(iter(weather))
+    levels = tuple(f"{k + 1}: {first} {mean:.3g}" for k, mean in enumerate(np.sort(means)))
+    return Variable(NAME, codes, levels=levels)

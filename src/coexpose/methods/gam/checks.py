@@ -1,0 +1,89 @@
+"""Checks of one site's penalised fit: its smooths, its variance and its residuals."""
+
+import numpy as np
+from scipy import linalg, special
+
+from coexpose.arrays import Array
+from coexpose.data.daily import Daily
+from coexpose.methods.gam.design import TREND, Layout, Term
+from coexpose.numerics.penalised import Solution
+
+_NEARLY_FULL = 0.9  # of a basis's degrees of freedom
+_CLEAR_RISE = 2.5  # z score of the dispersion's rise with the mean
+_MATERIAL = 1.02  # ratio of standard errors
+
+
+def smooth_p_value(solution: Solution, covariance: Array, term: Term) -> float:
+    """Wood's (2013) test that a smooth is flat, at the whole rank nearest above its edf."""
+    own = term.columns
+    shrinkage = solution.unscaled_covariance[own, own] @ solution.penalty[own, own]
+    # The trace of 2F - FF, for the hat matrix F = 1 - shrinkage.
+    rank = int(np.ceil(len(shrinkage) - np.sum(shrinkage * shrinkage.T) - 0.05))
+    values, vectors = np.linalg.eigh(solution.information[own, own])
+    root = (vectors * np.sqrt(values.clip(0))).T
+    variances, axes = np.linalg.eigh(root @ covariance[own, own] @ root.T)
+    rank = max(rank, 1)
+    statistic = np.sum(
+        (root @ solution.coefficients[own] @ axes[:, -rank:]) ** 2 / variances[-rank:]
+    )
+    if not solution.family.free_scale:
+        return float(special.chdtrc(rank, statistic))
+    return float(special.fdtrc(rank, solution.family.n - solution.edf.sum(), statistic / rank))
+
+
+def small_bases(layout: Layout, edf: Array, residuals: Array) -> list[str]:
+    """A sentence for each P-spline that is nearly full, or that leaves a pattern finer than it."""
+    notes = []
+    for term in layout.terms:
+        if not term.penalised or term.values is None:
+            continue
+        k, used = len(term.labels) + 1, edf[term.columns].sum()
+        edges = np.unique(np.quantile(term.values, np.linspace(0, 1, 3 * k + 1)[1:-1]))
+        bins = np.searchsorted(edges, term.values)
+        counts = np.bincount(bins)
+        spare = np.count_nonzero(counts) - 1 - used
+        between = np.sum(np.bincount(bins, residuals) ** 2 / counts.clip(1)) / residuals.var()
+        if spare >= 1 and between > 3 * spare and special.chdtrc(spare, between) < 1e-4:
+            sign = "the residuals still vary with it"
+        elif used > _NEARLY_FULL * (k - 1):
+            sign = f"it uses {used:.1f} of its {k - 1} degrees of freedom"
+        else:
+            continue
+        option = "trend_k" if term.name == TREND else "k"
+        notes.append(
+            f"The basis of {term.name!r} may be too small: {sign}. Refit with {option}={2 * k}, "
+            "and see whether the estimates move."
+        )
+    return notes
+
+
+def widened(solution: Solution, layout: Layout, scale: float) -> Array | None:
+    """The sandwich covariance of a quasi-Poisson fit, where its own would be too narrow.
+
+    Quasi-Poisson holds the dispersion constant. If that clearly rises with the mean, as under
+    multiplicative noise, an exposure that varies most in the high season gets too small an error.
+    """
+    mean = solution.at.curvature
+    squares, level = solution.at.score**2 / mean, mean / mean.mean() - 1
+    excess, spread = squares / squares.mean() - 1, level @ level
+    if not excess @ level > _CLEAR_RISE * np.linalg.norm(excess * level):
+        return None
+    slope = min(1.0, float(excess @ level / spread))
+    inverse = solution.unscaled_covariance
+    covariance = inverse + inverse @ solution.design.gram(slope * mean * level) @ inverse
+    ratios = np.sqrt(covariance.diagonal() / inverse.diagonal())
+    worst = max(ratios[term.columns].max() for term in layout.terms if term.role == "exposure")
+    return scale * covariance if worst > _MATERIAL else None
+
+
+def partial_autocorrelation(days: Daily, residuals: Array, longest: int) -> Array:
+    """At 1 to `longest` calendar days, from (days,) residuals that are NaN where there is none."""
+    centred = residuals - np.nanmean(residuals)
+    products = days.windows(centred, np.arange(longest + 1)) * centred[:, None]
+    # Pairs are counted lag by lag, so that gaps do not shrink the correlations.
+    pairs = np.count_nonzero(~np.isnan(products), axis=0) + np.arange(longest + 1)
+    covariances = np.nansum(products, axis=0) / pairs
+    orders = range(1, longest + 1)
+    return np.array(
+        [linalg.solve_toeplitz(covariances[:k], covariances[1 : k + 1])[-1] for k in orders]
+    )

@@ -1,0 +1,102 @@
+"""What the analyst asked for: the model's settings and its priors."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from coexpose.data.lags import Curve, Lags
+from coexpose.errors import InputError, check_between, check_choice, check_whole
+from coexpose.storage.records import record
+
+FamilyName = Literal["quasipoisson", "poisson", "negbin"]
+Inference = Literal["reml", "gcv", "bayes"]
+StandardErrors = Literal["auto", "model"]
+
+
+@record("gam.Prior")
+class GamPrior:
+    """The priors of `inference="bayes"`. Coefficients that it does not mention are flat.
+
+    `effect` is the (mean, SD) of a normal prior on each exposure's log relative risk for `per`
+    units, or a dict of those by exposure. It is on the cumulative effect, or on that at `lag`.
+    """
+
+    effect: Any = None
+    per: float = 1.0
+    lag: int | None = None
+    random_walk: int = 2  # the order of the walk that a smooth's coefficients follow
+    smooth_sd: float = 1.0  # the scale of the half-normal prior on the SD of its steps
+    overdispersion_sd: float = 1.0  # likewise for 1 / sqrt(theta)
+
+    def __post_init__(self) -> None:
+        for name in ("per", "smooth_sd", "overdispersion_sd"):
+            check_between(name, getattr(self, name), 0)
+        check_choice("random_walk", self.random_walk, (1, 2))
+        if self.lag is not None:
+            check_whole("lag", self.lag, 0)
+        if self.effect is None:
+            return
+        for pair in self.effect.values() if isinstance(self.effect, Mapping) else [self.effect]:
+            if not isinstance(pair, tuple | list) or len(pair) != 2:
+                raise InputError(f"effect={pair!r} cannot be used. Give (mean, SD).")
+            check_between("the prior's mean", pair[0], -np.inf)
+            check_between("the prior's SD", pair[1], 0)
+
+
+@record("gam.Model")
+class Model:
+    lags: dict[str, Lags]  # of every exposure
+    curves: dict[str, Curve]  # of those that are not linear
+    trend_df: float | None = None
+    trend_k: int | None = None
+    weekday: bool = True
+    family: FamilyName = "quasipoisson"
+    inference: Inference = "reml"
+    standard_errors: StandardErrors = "auto"
+    prior: GamPrior = GamPrior()
+
+    def __post_init__(self) -> None:
+        check_choice("family", self.family, get_args(FamilyName))
+        check_choice("inference", self.inference, get_args(Inference))
+        check_choice("standard_errors", self.standard_errors, get_args(StandardErrors))
+        check_choice("weekday", self.weekday, (True, False))
+        if self.trend_df is not None and self.trend_df != 0:
+            check_between("trend_df", self.trend_df, 0, 53)
+        if self.trend_k is not None:
+            check_whole("trend_k", self.trend_k, 4)
+            if self.trend_df is not None:
+                raise InputError(
+                    "trend_df asks for an unpenalised trend and trend_k for a P-spline. Give one."
+                )
+        for name in self.effect_priors:
+            lags = self.lags[name]
+            if name in self.curves:
+                raise InputError(
+                    f"{name!r} has a curve, so no single effect to put a prior on. Give `effect` "
+                    "as a dict of the linear exposures only."
+                )
+            if self.prior.lag is not None and self.prior.lag not in lags.days:
+                raise InputError(
+                    f"The prior is on lag {self.prior.lag}, and {name!r} has lags {lags.span}. "
+                    "Choose one of those."
+                )
+
+    @property
+    def likelihood(self) -> FamilyName:
+        """A quasi-likelihood has no posterior, so its overdispersion is then negative binomial."""
+        overdispersed = self.inference == "bayes" and self.family == "quasipoisson"
+        return "negbin" if overdispersed else self.family
+
+    @property
+    def effect_priors(self) -> dict[str, tuple[float, float]]:
+        return by_exposure("effect", self.prior.effect, list(self.lags))
+
+
+def by_exposure(argument: str, value: Any, names: Sequence[str]) -> dict[str, Any]:
+    """An argument that is None, one value for every exposure, or a dict for some of them."""
+    if not isinstance(value, Mapping):
+        return {} if value is None else dict.fromkeys(names, value)
+    for name in value:
+        check_choice(argument, name, names)
+    return dict(value)

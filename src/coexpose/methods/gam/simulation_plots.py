@@ -1,0 +1,29 @@
+"""The figure of a simulation study."""
+
+from matplotlib.axes import Axes
+
+from coexpose.figures import style
+from coexpose.figures.plots import Plots
+from coexpose.methods.gam.simulation_fit import SeriesSimulation
+
+_PANELS = {
+    "bias": ("Bias", 0.0),
+    "sd": ("SD of the estimates", 0.0),
+    "coverage": ("Coverage", 0.95),
+}
+
+
+class SimulationPlots(Plots[SeriesSimulation]):
+    def table(self, ax: Axes | None = None) -> Axes:
+        """Along the factor with the most values, with a line for each setting of the others."""
+        table = self.fit.table()
+        names = sorted(table.index.names, key=lambda name: len(table.index.unique(name)))
+        lines = style.split(table.reorder_levels(names) if names[1:] else table)
+        with self.canvas(ax, len(_PANELS), size=(2.35, 2.4)) as panels:
+            for panel, (column, (title, ideal)) in zip(panels, _PANELS.items(), strict=True):
+                for k, (label, own) in enumerate(lines.items()):
+                    look = {"color": style.colour(k), "marker": style.marker(k), "markersize": 2.5}
+                    panel.plot(own[column].sort_index(), linewidth=1, label=label, **look)
+                panel.axhline(ideal, color=style.GREY, linewidth=0.7)
+                panel.set(title=title, xlabel=names[-1])
+        return panels[0]
