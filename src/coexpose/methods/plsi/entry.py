@@ -120,6 +120,6 @@ def _unidentified(index: Index, at: str) -> str:
     return (
         f"The index{at} cannot be identified: the data do not rule out a flat link "
         f"(p = {index.statistics['p-value, link is flat']:.2g}, where below {FLAT_LEVEL:g} is "
-        "needed), and under a flat link any weights fit equally well. Do not interpret the weights. "
-        "The effects shown are those of a straight link, without a bootstrap."
+        "needed), and under a flat link any weights fit equally well. Do not interpret the "
+        "weights. The effects shown are those of a straight link, without a bootstrap."
     )

@@ -24,8 +24,8 @@ _LINEAR_SHARE = 0.8  # of the flatness test's level; the rest goes to curved lin
 def flatness(cohort: Cohort, linear: Linear, curved: State, df: float) -> float:
     """The p-value for no association: linear or, failing that, along the best curved index.
 
-    A flat link has no index, so the search for one inflates the second likelihood ratio. In
-    simulations its tail stayed below that of a chi-square with the degrees of freedom used here.
+    Searching for an index would inflate the second likelihood ratio, so the index and the bends
+    are integrated out of it. What is left to count is each link's slope and smoothness.
     """
     p, predictors = len(cohort.exposures), curved.model.predictors
     likelihood, covariates = linear.likelihood, curved.model.covariates
@@ -34,19 +34,18 @@ def flatness(cohort: Cohort, linear: Linear, curved: State, df: float) -> float:
     else:
         deviance = likelihood.expand(np.zeros(cohort.n)).deviance
 
-    def p_value(loss: float, solution: Solution, tested: Array, terms: float, left: float) -> float:
-        ratio, n = 2 * max(likelihood.loss(deviance) - loss, 0), likelihood.family.n
-        if likelihood.family.free_scale:
-            ratio = left * np.expm1(min(ratio / n, 100))  # as in the exact F test
-        return _tail(cohort, solution, tested, ratio, terms, min(left, df))
-
-    size, n = linear.solution.design.size, likelihood.family.n
+    n, size, null = likelihood.family.n, linear.solution.design.size, likelihood.loss(deviance)
+    ratio = 2 * max(null - linear.loss, 0)
+    if likelihood.family.free_scale:
+        ratio = (n - size) * np.expm1(min(ratio / n, 100))  # as in the exact F test
     slopes = np.arange(size).reshape(predictors, -1)[:, :p].ravel()
-    straight = p_value(linear.loss, linear.solution, slopes, len(slopes), n - size)
-    solution, searched = linearise(curved), (1 + predictors) * p + 2
+    straight = _tail(cohort, linear.solution, slopes, ratio, len(slopes), min(df, n - size))
+
+    # With few rows for each exposure a curved link can pass through them all, which proves nothing.
+    left = n - size - 2 * p
+    ratio = 2 * max(null - marginal_loss(curved), 0) * left / n
     index = np.r_[: p - 1, [bends.start - 1 for bends in curved.model.bends]].astype(int)
-    left = n - (size - len(slopes)) - searched
-    bent = p_value(marginal_loss(curved), solution, index, searched, left)
+    bent = _tail(cohort, linearise(curved), index, ratio, 2 * predictors, min(df, left))
     return min(straight / _LINEAR_SHARE, bent / (1 - _LINEAR_SHARE), 1.0)
 
 

@@ -37,7 +37,7 @@ class Index:
     basis: Basis
     predictors: int
     estimate: Array  # packed `Parameters`
-    # Packed too: bootstrap refits, or else the estimate moved by NUDGE along each axis of its error.
+    # Packed too: bootstrap refits, or the estimate moved by NUDGE along each axis of its error.
     others: Array
     bootstrapped: bool
     df: float

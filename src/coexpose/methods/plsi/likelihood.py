@@ -21,13 +21,14 @@ class Likelihood:
     family: Family
     whitening: Whitening | None = None
     measured: Array | None = None  # the outcome before whitening, less any offset
+    noise: float = 1.0  # the score's variance about the truth, over what the family supposes
 
     @classmethod
     def of(cls, cohort: Cohort, visits: Visits | None) -> Self:
         family = family_of(cohort)
         if visits is None:
             return cls(family)
-        return cls(family, measured=family.y - family.offset)._whitened(visits, visits.start)
+        return cls(family, measured=family.y - family.offset).whitened(visits, visits.start)
 
     def whiten(self, values: Array) -> Array:
         return values if self.whitening is None else self.whitening(values)
@@ -36,7 +37,8 @@ class Likelihood:
         return self.family.expand(self.whiten(eta))
 
     def resampled(self, counts: Array) -> Self:
-        return replace(self, family=self.family.resampled(counts))
+        # A resample has the sample's noise and its own. Taken for signal, that would bend the link.
+        return replace(self, family=self.family.resampled(counts), noise=2.0)
 
     def scale(self, deviance: float) -> float:
         """The most likely dispersion, kept above rounding error where the fit is exact."""
@@ -81,9 +83,9 @@ class Likelihood:
         if isinstance(self.family, NegativeBinomial):
             return replace(self, family=self.family.with_theta(float(np.exp(parameters[0]))))
         assert self.whitening is not None
-        return self._whitened(self.whitening.visits, parameters)
+        return self.whitened(self.whitening.visits, parameters)
 
-    def _whitened(self, visits: Visits, parameters: Array) -> Self:
+    def whitened(self, visits: Visits, parameters: Array) -> Self:
         assert self.measured is not None
         whitening = Whitening(visits, parameters.copy())
         family = Gaussian(whitening(self.measured), weights=self.family.weights)

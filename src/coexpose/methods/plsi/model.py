@@ -36,10 +36,16 @@ class Model:
     covariates: Array  # (n, q), ending with any intercept
     basis: Basis
     predictors: int
+    steepness: Array  # (bends,) each one's mean squared derivative, beyond a line's of its size
 
     @cached_property
     def turns(self) -> int:
         return int(self.exposures.shape[1]) - 1
+
+    @property
+    def sphere_precision(self) -> float:
+        """Of the normal whose density, at its peak, is that of a direction chosen at random."""
+        return (self.turns + 1) / np.e
 
     @cached_property
     def bends(self) -> list[slice]:
@@ -54,6 +60,10 @@ class Model:
         own = coefficients[0] if self.predictors == 1 else coefficients.T
         eta = link @ own[:size] + self.covariates @ own[size:]
         return Point(direction, coefficients, index, link, eta)
+
+    def position(self, point: Point) -> Array:
+        """The point in a step's coordinates, whose tangent plane is centred on it."""
+        return np.concatenate([np.zeros(self.turns), point.coefficients.ravel()])
 
     def moved(self, point: Point, step: Array) -> tuple[Array, Array]:
         """The direction and coefficients after a step."""

@@ -83,8 +83,10 @@ class Search:
         family, index = likelihood.family, self.exposures @ direction
         basis = link_basis(index, family.weights, curved=curved)
         predictors = family.predictors if isinstance(family, Multinomial) else 1
-        model = Model(self.exposures, self.covariates, basis, predictors)
-        columns = likelihood.whiten(np.hstack([basis(index), self.covariates]))
+        link = basis(index)
+        excess = family.weights @ (basis(index, derivative=1) ** 2 - link**2) / family.n
+        model = Model(self.exposures, self.covariates, basis, predictors, excess[1:].clip(0))
+        columns = likelihood.whiten(np.hstack([link, self.covariates]))
         penalties = [Penalty(b.start - model.turns, np.eye(basis.size - 1)) for b in model.bends]
         guess = family.initial()
         if guess is None:
@@ -93,7 +95,10 @@ class Search:
         smoothing = np.full(len(penalties), 0.01 * np.abs(family.expand(guess).curvature).sum())
         coefficients = fit(columns, family, penalties, smoothing, tolerance=_ROUGH).coefficients
         point = model.at(direction, coefficients.reshape(predictors, -1))
-        return State(model, likelihood, point, smoothing)
+        penalty = np.zeros(model.turns + len(coefficients))
+        for bends, value in zip(model.bends, smoothing, strict=True):
+            penalty[bends] = value
+        return State(model, likelihood, point, smoothing, penalty)
 
     def _starts(self, linear: Linear) -> list[Array]:
         """The linear model's direction, then those along which its residuals bend.

@@ -16,13 +16,19 @@ _BELOW, _ABOVE = 18.0, 10.0  # how far log lambda may go from the log of the lar
 _GRID_STEP = 1.0
 
 
-def choose_smoothing(covariance: Array, bends: Array, smoothing: float, scale: float) -> float:
-    """The best lambda, given the bends' estimates and unscaled covariance under `smoothing`."""
+def choose_smoothing(
+    covariance: Array, bends: Array, smoothing: float, scale: float, noise: float
+) -> float:
+    """The best lambda, given the bends' estimates and unscaled covariance under `smoothing`.
+
+    Lambda is `scale` over the bends' variance, which is estimated with errors whose variance is
+    `noise` times the model's.
+    """
     variances, axes, _ = lapack.dsyev(covariance)
     information = np.maximum(1 / variances - smoothing, 0)
     if not information[0] > 1e-13 * smoothing:
         return smoothing  # an index with two values has no bends to estimate
-    return _minimise(information, (bends @ axes / variances) ** 2 / scale)
+    return _minimise(information, (bends @ axes / variances) ** 2 / (scale * noise)) / noise
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
