@@ -1,7 +1,8 @@
 """The working model's posterior of beta and h, given theta.
 
 A draw is an affine function of standard normal noise, and a continuous one of theta. Each row of
-`noise` gives one: with the data where `data` is 1, and its linear part alone where that is 0.
+`noise` gives one, for the outcome whose weights on the shared slope's column and on y are that row
+of `data`. Zero weights give the linear part alone.
 """
 
 from functools import cached_property
@@ -20,9 +21,9 @@ JITTER = 1e-9  # on the kernel's diagonal, where h itself is drawn at the rows
 
 
 def _solve(normal: Array, noise: Array, data: Array) -> Array:
-    """Coefficients from the factor of normal equations that are bordered by y."""
-    right = np.column_stack([noise, -data * normal[-1, -1]])
-    return solve_triangular(normal, right.T, check_finite=False)[:-1].T
+    """Coefficients from the factor of normal equations that are bordered by the slope's column and y."""
+    right = np.hstack([noise, -data @ normal[-2:, -2:].T])
+    return solve_triangular(normal, right.T, check_finite=False)[:-2].T
 
 
 class Collapsed:
@@ -31,7 +32,7 @@ class Collapsed:
     def __init__(self, working: Working, theta: Array) -> None:
         self.working, self.theta = working, theta
         self.value, self.normal, self.factor, self.white = dense_likelihood(working, theta)
-        self.noise_size = len(working.ridge)
+        self.noise_size = len(working.border) - 2
 
     def draw(self, noise: Array, data: Array) -> Array:
         return _solve(self.normal, noise, data)
@@ -42,7 +43,7 @@ class AtRows(Collapsed):
 
     def __init__(self, working: Working, theta: Array) -> None:
         super().__init__(working, theta)
-        self.noise_size += len(working.weights) * (3 if len(working.subject) else 2)
+        self.noise_size = 2 * len(working.weights) + working.subject.max(initial=-1) + 1
 
     @cached_property
     def _root(self) -> Array:
@@ -54,17 +55,14 @@ class AtRows(Collapsed):
 
     def draw(self, noise: Array, data: Array) -> Array:
         working, n = self.working, len(self.working.weights)
-        roots, columns = np.sqrt(working.weights), self.white[:-1]
+        roots, columns = np.sqrt(working.weights), self.white[:-2]
         h = noise[:, :n] @ self._root
-        residual = data[:, None] * working.border[-1] - h
+        residual = data @ working.border[-2:] - h
         if len(working.subject):
             residual -= np.sqrt(self.theta[-1]) * noise[:, 2 * n + working.subject]
         residual = roots * residual - noise[:, n : 2 * n]
         white = solve_triangular(self.factor, residual.T, trans="T", check_finite=False)
-        right = (
-            columns @ white + (np.sqrt(working.ridge) * noise[:, len(noise[0]) - len(columns) :]).T
-        )
-        beta = cho_solve((self.normal[:-1, :-1], False), right, check_finite=False)
+        beta = cho_solve((self.normal[:-2, :-2], False), columns @ white, check_finite=False)
         white -= columns.T @ beta
         pulls = roots * solve_triangular(self.factor, white, check_finite=False).T
         return np.hstack([beta.T, h + pulls @ self._root.T @ self._root])
@@ -78,7 +76,7 @@ class InBasis:
     ) -> None:
         self.selected = select_terms(tables, theta, least)
         self.value, self.normal = reduced_likelihood(working, sums, self.selected, theta[-1])
-        self.columns = len(working.ridge)
+        self.columns = len(working.border) - 2
         self.noise_size = self.columns + len(tables.degrees)
 
     def draw(self, noise: Array, data: Array) -> Array:

@@ -76,7 +76,8 @@ def dense_likelihood(working: Working, theta: Array) -> tuple[float, Array, Arra
         for i in range(n):
             white[a, i] = working.border[a, i] * roots[i]
     whiten_rows(factor, white)
-    _fill_normal(white, working.ridge, normal)
+    _fill_normal(white, normal)
+    normal[size - 2, size - 2] += 1
     if not factorise(normal):
         return -np.inf, normal, factor, white
     value = collapse(working, normal)
@@ -86,10 +87,10 @@ def dense_likelihood(working: Working, theta: Array) -> tuple[float, Array, Arra
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _fill_normal(white: Array, ridge: Array, normal: Array) -> None:
+def _fill_normal(white: Array, normal: Array) -> None:
     for a in range(len(white)):
         for b in range(a, len(white)):
-            total = ridge[a] if a == b and a < len(ridge) else 0.0
+            total = 0.0
             for i in range(white.shape[1]):
                 total += white[a, i] * white[b, i]
             normal[a, b] = total

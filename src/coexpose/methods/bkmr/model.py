@@ -24,7 +24,7 @@ class Model:
     family: Family | None  # None for a Gaussian outcome
     scale: float  # the unit of y
     origin: Array  # (terms + 2,)
-    directions: Array  # (q, terms + 2)
+    directions: Array  # (q + 1, terms + 2)
     subject_prior: Array  # shape and rate
 
     def linear(self, beta: Array) -> Array:
@@ -49,18 +49,14 @@ def model_of(cohort: Cohort, prior: BkmrPrior, *, probit: bool, shared: bool) ->
         if prior.scale_outcome:
             scale = float(np.sqrt(family.weights @ y**2 / freedom))
         shape, rate = prior.residual_precision[0] + freedom / 2, prior.residual_precision[1]
-    ridge = np.zeros(len(columns))
-    if shared:
-        slope = prior.shared_slope / np.sqrt(family.expand(eta).curvature.sum())
-        columns = np.vstack([columns, slope * cohort.z.sum(axis=1)])
-        directions = np.vstack([directions, slope * np.eye(len(origin))[-1]])
-        ridge = np.r_[ridge, 1.0]
+    slope = shared * prior.shared_slope / np.sqrt(family.expand(eta).curvature.sum())
+    columns = np.vstack([columns, slope * cohort.z.sum(axis=1)])
+    directions = np.vstack([directions, slope * np.eye(len(origin))[-1]])
     working = Working(
         np.ascontiguousarray(cohort.z.T),
         family.weights,
         np.ascontiguousarray(np.vstack([columns, y / scale])),
         _subjects(cohort),
-        ridge,
         float(shape),
         float(rate),
     )

@@ -30,7 +30,7 @@ class BkmrPrior:
     kernel_variance: tuple[float, float] = (1.0, 0.1)  # lambda, relative to the residual variance
     subject_variance: tuple[float, float] = (1.0, 0.1)  # likewise
     residual_precision: tuple[float, float] = (0.001, 0.001)
-    shared_slope: float = 1.0  # its SD, in standard errors of one slope; 0 leaves it out
+    shared_slope: float = 2.0  # its SD, in standard errors of one slope; 0 leaves it out
     intercept: bool = True
     scale_outcome: bool = True  # by its residual SD given the covariates
 

@@ -201,8 +201,8 @@ def reduced_likelihood(
         row, later, scale = matrix[a, a:], scales[a:], scales[a] / noise
         for b in range(len(row)):
             row[b] *= scale * later[b]
-        if a < size - 1:
-            row[0] += 1.0 if a < count else working.ridge[a - count]
+        if a < count or a == size - 2:
+            row[0] += 1.0
     if not factorise(matrix):
         return -np.inf, matrix
     return collapse(working, matrix) - log_determinant / 2, matrix

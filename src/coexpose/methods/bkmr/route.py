@@ -28,8 +28,8 @@ MOST_TERMS = 4_000
 # The SD, over the states visited, of the error in the log-likelihood.
 ERROR_LIMIT, ERROR_AIM, ROUGH_ERROR = 0.3, 0.12, 0.7
 CHECKED_STATES = 16
-SWEEPS_APART = 3.0  # about how many sweeps it takes to forget a state
-STEP_COST = 150.0  # microseconds, besides the likelihoods
+SWEEPS = (1, 2, 3, 4, 6, 10, 16)
+STEP_COST = 200.0  # microseconds, besides the likelihoods
 
 
 @record("bkmr.Route")
@@ -58,15 +58,15 @@ class Route:
 
     @cached_property
     def _columns(self) -> Array:
-        return np.vstack([self.working.border[:-1], self.terms.at(self.working.z)])
+        return np.vstack([self.working.border[:-2], self.terms.at(self.working.z)])
 
     def predictor(self, draws: Array) -> Array:
         """(draws, n) from a conditional's draws."""
         if self.fine != DENSE:
             used = np.flatnonzero(draws.any(axis=0))
             return sum(draws[:, run] @ self._columns[run] for run in _runs(used))  # type: ignore
-        q = len(self.working.ridge)
-        return draws[:, :q] @ self.working.border[:-1] + draws[:, q:]
+        q = len(self.working.border) - 2
+        return draws[:, :q] @ self.working.border[:-2] + draws[:, q:]
 
     def error(self, states: Array) -> float:
         """That of the fine likelihood at `states`."""
@@ -131,13 +131,14 @@ def corrected_route(
         return STEP_COST + rows + fine.cost + sweeps * evaluations * level.cost
 
     def cost_of_a_draw(choice: tuple[_Level, int]) -> float:
-        moved = 1 - np.exp(-2 * choice[1] / SWEEPS_APART)
-        # The error has heavier tails than a few states show, and chains stick where it is large.
-        error = min(1.3 * _error(choice[0].values, fine.values), 10)
+        # Most of a state is forgotten in a sweep or two, and a part of it much more slowly.
+        moved = 1 - 0.8 * np.exp(-choice[1] / 1.3) - 0.2 * np.exp(-choice[1] / 6)
+        error = min(_error(choice[0].values, fine.values), 10)
+        # Chains also stick where the error is large.
         accepted = 2 * ndtr(-error * np.sqrt(moved / 2)) * np.exp(-(error**2) / 2)
         return cost(*choice) * (2 / (accepted * moved) - 1)
 
-    choices = [(level, sweeps) for level in levels for sweeps in (2, 3, 4, 6)]
+    choices = [(level, sweeps) for level in levels for sweeps in SWEEPS]
     level, sweeps = min(choices, key=cost_of_a_draw)
     return replace(
         route, cheap=level.least, fine=fine.least, sweeps=sweeps, cost=cost(level, sweeps)

@@ -95,7 +95,8 @@ class BkmrSampler(Sampler[State]):
         with np.errstate(all="ignore"):
             chain = self._chain(state, rng)
             for _ in range(steps):
-                draws.append(chain.step())
+                slope, draw = chain.step()
+                draws.append(np.concatenate([[slope], draw]))
                 thetas.append(chain.theta)
                 if isinstance(chain, LatentChain):
                     scalars.append((1.0, chain.outcome.subject_variance, chain.outcome.dispersion))
@@ -124,7 +125,8 @@ class BkmrSampler(Sampler[State]):
     def _trace(self, theta: Array, draws: Array, scalars: Array) -> Trace:
         model, r = self.model, theta[:, :-2]
         q = len(model.directions)
-        linear = model.linear(draws[:, :q])
+        columns = np.roll(draws[:, :q], -1, axis=1)
+        linear = model.linear(columns)
         groups = self.density.group[:, None] == np.arange(len(self.density.size) - 1)
         monitored = {
             "r": r,
@@ -136,7 +138,7 @@ class BkmrSampler(Sampler[State]):
             "beta": linear[:, 1:-1],
             "shared_slope": linear[:, -1],
         }
-        kept = {"theta": theta, "columns": draws[:, :q], "h": draws[:, q:]}
+        kept = {"theta": theta, "columns": columns, "h": draws[:, q:]}
         return {name: monitored[name] for name in self.labels} | kept
 
     def tune(self, states: list[State], draws: Trace, finished: int) -> list[State]:

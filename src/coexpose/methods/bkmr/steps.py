@@ -14,10 +14,10 @@ from coexpose.methods.bkmr.outcome import Outcome
 from coexpose.methods.bkmr.prior import Density
 from coexpose.methods.bkmr.route import Route
 from coexpose.methods.bkmr.walk import Proposals, walk
-from coexpose.methods.bkmr.working import draw_sigma
+from coexpose.methods.bkmr.working import draw_sigma, draw_slope
 
 SLICES = 3  # updates of the noise in a step
-_WITH_DATA = np.ones(1)
+_Y = np.array([[0.0, 1.0]])
 
 
 class Chain(ABC):
@@ -34,8 +34,8 @@ class Chain(ABC):
         self.conditional = route.conditional(theta)
         self.sigma = 1.0
 
-    def step(self) -> Array:
-        """Move, and return a draw of beta and of whatever else the conditional draws."""
+    def step(self) -> tuple[float, Array]:
+        """Move, and draw the shared slope, and beta with whatever else the conditional draws."""
         route, theta = self.route, self.theta.copy()
         model = (route.working, route.tables, route.sums, route.cheap, self.density)
         cheap = walk(self.rng, *model, self.proposals, theta, self.cheap, route.sweeps)
@@ -49,17 +49,18 @@ class Chain(ABC):
     def _accept(self, conditional: Conditional, gain: float) -> bool: ...
 
     @abstractmethod
-    def _draw(self) -> Array: ...
+    def _draw(self) -> tuple[float, Array]: ...
 
 
 class GaussianChain(Chain):
     def _accept(self, conditional: Conditional, gain: float) -> bool:
         return -self.rng.exponential() < gain
 
-    def _draw(self) -> Array:
+    def _draw(self) -> tuple[float, Array]:
         self.sigma = draw_sigma(self.route.working, self.conditional.normal, self.rng)
         noise = self.sigma * self.rng.standard_normal((1, self.conditional.noise_size))
-        return self.conditional.draw(noise, _WITH_DATA)[0]
+        slope = draw_slope(self.conditional.normal, self.sigma, self.rng)
+        return slope, self.conditional.draw(noise, np.array([[-slope, 1]]))[0]
 
 
 class LatentChain(Chain):
@@ -75,7 +76,7 @@ class LatentChain(Chain):
 
     def _take(self, conditional: Conditional, least: float = -np.inf) -> bool:
         """Follow `conditional` with the same noise, if the ratio there is at `least` so much."""
-        draw = conditional.draw(self.noise[None], _WITH_DATA)
+        draw = conditional.draw(self.noise[None], _Y)
         eta = self.route.predictor(draw)[0]
         ratio = self.outcome.log_ratio(eta)
         if ratio >= least:
@@ -88,7 +89,7 @@ class LatentChain(Chain):
             return self._take(conditional)
         return self._take(conditional, self.ratio - gain - self.rng.exponential())
 
-    def _draw(self) -> Array:
+    def _draw(self) -> tuple[float, Array]:
         if self.corrected:
             self._slice()
         if self.outcome.has_parameters:
@@ -96,13 +97,16 @@ class LatentChain(Chain):
             self.ratio = self.outcome.log_ratio(self.eta)
         if self.noting:
             self.outcome.note(self.eta)
-        return self.draw
+        # The slope is small, so the working model's account of it is enough.
+        slope = draw_slope(self.conditional.normal, 1.0, self.rng)
+        change = self.conditional.draw(0 * self.noise[None], np.array([[-slope, 0]]))
+        return slope, self.draw + change[0]
 
     def _slice(self) -> None:
         """Elliptical slice sampling of the noise (Murray, Adams and MacKay 2010)."""
         noises = self.rng.standard_normal((1 + SLICES, len(self.noise)))
         noises[0] = 0.0
-        draws = self.conditional.draw(noises, np.eye(1 + SLICES)[0])
+        draws = self.conditional.draw(noises, np.eye(1 + SLICES, 1) * _Y)
         etas = self.route.predictor(draws)
         for k in range(1, 1 + SLICES):
             least, angle = self.ratio - self.rng.exponential(), self.rng.uniform(0, 2 * np.pi)

@@ -40,9 +40,9 @@ def methods_paragraph(fit: "BkmrFit") -> str:
     ]
     if "shared_slope" in sampled:
         sentences.append(
-            "All exposures also shared one small linear slope, whose normal prior had an SD of "
-            f"{prior.shared_slope:g} standard error(s) of a single slope, so that many weak "
-            "effects count in the overall effect."
+            "So that many weak effects count in the overall effect, effects were estimated, given "
+            "the selection, with one more linear slope shared by all exposures, whose normal prior "
+            f"had an SD of {prior.shared_slope:g} times the standard error of a single slope."
         )
     if "sigma2" in sampled:
         scaled = ", with the outcome scaled by its residual SD" * prior.scale_outcome
