@@ -1,7 +1,8 @@
 """What the cells of one column mean: numbers, non-detects, levels or nothing."""
 
 import re
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -36,6 +37,20 @@ class Cells(NamedTuple):
     def is_text(self) -> bool:
         """Whether words are the rule. Otherwise they are strays among numbers."""
         return bool(self.words.sum() > (~np.isnan(self.values) & ~self.below).sum())
+
+
+def as_list(items: Any) -> list[Any]:
+    """One name or term, several, or None."""
+    if items is None:
+        return []
+    if isinstance(items, set | frozenset):
+        return sorted(items, key=str)  # a set's order changes from run to run
+    return list(items) if isinstance(items, Iterable) and not isinstance(items, str) else [items]
+
+
+def name_key(name: str) -> str:
+    """What two spellings of one name have in common."""
+    return " ".join(name.split()).casefold()
 
 
 def label(value: object) -> str:

@@ -18,6 +18,10 @@ _ORDERED = {"dmy": ("%d %m %Y", "%d %m %y"), "mdy": ("%m %d %Y", "%m %d %y")}
 _CLOCK = r"(?i)[T :]\s*\d{1,2}:\d\d(:\d\d(\.\d+)?)?\s*([ap]m)?\s*(Z|UTC|[+-]\d\d(:?\d\d)?)?$"
 
 
+class AmbiguousDatesError(InputError):
+    """Every date could be read with its day first or with its month first."""
+
+
 def parse_dates(column: pd.Series, order: DateOrder | None = None) -> pd.Series:
     """The calendar day of each cell, as written: a time of day or a zone is left off."""
     if types.is_datetime64_any_dtype(column):
@@ -45,7 +49,7 @@ def parse_dates(column: pd.Series, order: DateOrder | None = None) -> pd.Series:
         )
     if others and others[0].count() == best.count() and not others[0].equals(best):
         example = text[best.notna() & (best != others[0])].iloc[0]
-        raise InputError(
+        raise AmbiguousDatesError(
             f"The dates in {column.name!r}, such as {example!r}, are ambiguous: either the day or "
             "the month could be first. Say which with cx.read(..., dates='dmy') or 'mdy' (--dates)."
         )

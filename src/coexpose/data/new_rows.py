@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from coexpose.arrays import Array
-from coexpose.data.cells import find_level
+from coexpose.data.cells import find_level, name_key
 from coexpose.data.cohort import Cohort, Variable
 from coexpose.data.detection import measurement
-from coexpose.data.table import Table, name_key
+from coexpose.data.table import Table
 from coexpose.data.wording import quoted, suggestion
 from coexpose.errors import InputError
 

@@ -1,11 +1,160 @@
-"""From a file to a frame."""
+"""From files to one frame."""
 
+import codecs
 import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from coexpose.data.cells import MISSING_MARKS
+from coexpose.data.cells import as_list, label, name_key
+from coexpose.data.dates import DateOrder
+from coexpose.data.files import statistical
+from coexpose.data.files.delimited import read_delimited
+from coexpose.data.files.excel import read_workbook
+from coexpose.data.files.joining import join_frames
+from coexpose.data.files.numerals import Mark
+from coexpose.data.files.tidying import interpret, marks_of, without_margins, without_marks
+from coexpose.data.sizes import check_size
+from coexpose.data.wording import suggestion
+from coexpose.errors import InputError, check_choice, check_whole
+from coexpose.sampling.memory import check_memory
+
+PathName = str | os.PathLike[str]
+Marks = str | float | Iterable[str | float]
+
+# Keys of the frame's `attrs`: what a reader of the results must know, and labelled columns' codes.
+NOTES, CODES = "coexpose_notes", "coexpose_codes"
+_WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+_R_FILES = {".rds", ".rda", ".rdata"}
 
 
-def read(path: str | os.PathLike[str]) -> pd.DataFrame:
-    return pd.read_csv(path, na_values=MISSING_MARKS, keep_default_na=False)
+def read(
+    path: PathName | Iterable[PathName],
+    *,
+    join: str | None = None,
+    sheet: str | int | None = None,
+    header: int | None = None,
+    delimiter: str | None = None,
+    decimal: Mark | None = None,
+    encoding: str | None = None,
+    dates: DateOrder | None = None,
+    na: Marks | Mapping[str, Marks] = (),
+) -> pd.DataFrame:
+    """Read CSV, TSV, Excel, SAS, Stata, SPSS, R or Parquet files, known by their extension.
+
+    join: the id on which several files are matched.
+    sheet: a workbook's sheet, by name or number from 1, or a data frame in an .rda file.
+    header: the row, from 1, that holds the names.
+    delimiter, decimal, encoding: of a text file.
+    dates: "dmy" or "mdy", for dates such as 03/04/2020.
+    na: more marks of a missing value, or a dict from column to its own marks.
+
+    Options that are left out are taken from the file, or asked for where it is ambiguous.
+    """
+    paths = as_list(path)
+    if not paths or not all(isinstance(each, str | os.PathLike) for each in paths):
+        raise InputError(f"read needs the path of a file, or several, not {path!r:.60}.")
+    if len(paths) > 1 and join is None:
+        raise InputError("Several files need the id that matches their rows: join= (--join).")
+    delimiter = "\t" if delimiter in ("\\t", "tab") else delimiter
+    _check_options(header, delimiter, decimal, encoding, dates)
+
+    files = [Path(each).expanduser() for each in paths]
+    sources = [file.name for file in files]
+    if len(set(sources)) < len(sources):
+        sources = [str(file) for file in files]
+    notes: list[str] = []
+    codes: dict[str, dict[str, float]] = {}
+    frames = {}
+    for source, file in zip(sources, files, strict=True):
+        try:
+            frame, labels, marks = _parse(file, sheet, header, delimiter, decimal, encoding, notes)
+            frame = _with_labels(frame, labels, na, codes)
+            frames[source] = interpret(frame, na, decimal, marks, dates)
+        except InputError as error:
+            raise InputError(f"Cannot read {file}. {error}") from error.__cause__
+    frame = frames[sources[0]] if join is None else join_frames(frames, str(join), notes)
+    for name in map(str, na if isinstance(na, Mapping) else ()):
+        if name_key(name) not in map(name_key, frame.columns):
+            raise InputError(f"na names {name!r}, not a column. {suggestion(name, frame.columns)}")
+    frame.attrs = {key: value for key, value in [(NOTES, notes), (CODES, codes)] if value}
+    return frame
+
+
+def _check_options(header: Any, delimiter: Any, decimal: Any, encoding: Any, dates: Any) -> None:
+    check_choice("decimal", decimal, [None, ".", ","])
+    check_choice("dates", dates, [None, "dmy", "mdy"])
+    check_choice("delimiter", delimiter, [None, ",", ";", "\t", "|", " ", ":", "~", "^"])
+    if header is not None:
+        check_whole("header", header, 1)
+    try:
+        codecs.lookup(str(encoding or "utf-8"))
+    except (LookupError, ValueError) as error:
+        raise InputError(f"encoding={encoding!r} is not known. Try 'cp1252'.") from error
+
+
+def _parse(
+    path: Path,
+    sheet: str | int | None,
+    header: int | None,
+    delimiter: str | None,
+    decimal: Mark | None,
+    encoding: str | None,
+    notes: list[str],
+) -> tuple[pd.DataFrame, statistical.ValueLabels, set[Mark]]:
+    """One file's table, its value labels, and the decimal marks that it shows."""
+    suffix = path.suffix.lower()
+    labels: statistical.ValueLabels = {}
+    marks: set[Mark] = set()
+    try:
+        if path.is_dir():
+            raise InputError("It is a folder. Name a file in it.")
+        check_memory("It", 4 * path.stat().st_size, "Keep only the columns that you need.")
+        if suffix in statistical.READSTAT:
+            frame, labels = statistical.read_readstat(path, encoding)
+        elif suffix in _R_FILES:
+            frame, labels = statistical.read_r(path, sheet, encoding)
+        elif suffix in (".parquet", ".pq"):
+            frame = statistical.read_parquet(path)
+        elif suffix in _WORKBOOKS:
+            frame = without_margins(read_workbook(path, sheet, header, notes), path.name, notes)
+        else:
+            frame, marks = read_delimited(path, encoding, delimiter, decimal, header, notes)
+            frame = without_margins(frame, path.name, notes)
+    except InputError:
+        raise
+    except FileNotFoundError as error:
+        raise InputError("There is no such file. Check the name and the folder.") from error
+    except UnicodeError as error:
+        raise InputError(
+            f"Its text cannot be decoded ({error}). Name its encoding with encoding= (--encoding)."
+        ) from error
+    except Exception as error:  # each format's library fails on a damaged file in its own ways
+        raise InputError(
+            f"It is damaged, locked or not a {suffix or 'text'} file "
+            f"({type(error).__name__}: {str(error)[:200]}). Save or download it again."
+        ) from error
+    check_size("It", len(frame), "rows", "Analyse a sample, or count repeats in a column.")
+    check_size("It", frame.shape[1], "columns", "Keep only those that you need.")
+    if frame.empty:
+        raise InputError("It has no rows of data.")
+    return frame.rename(columns=label).reset_index(drop=True), labels, marks
+
+
+def _with_labels(
+    frame: pd.DataFrame,
+    labels: statistical.ValueLabels,
+    na: Any,
+    codes: dict[str, dict[str, float]],
+) -> pd.DataFrame:
+    """Labelled columns as categories. Their numeric codes are added to `codes`."""
+    for name, names in labels.items():
+        if name not in frame:
+            continue
+        column = statistical.labelled(without_marks(frame[name], marks_of(na, name)), names)
+        if column is not None:
+            frame[name] = column
+            codes[name] = {label(v): k for k, v in names.items() if not isinstance(k, str)}
+    return frame

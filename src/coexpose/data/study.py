@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from coexpose.data import checks
+from coexpose.data.cells import as_list
 from coexpose.data.cohort import Cohort, Family, Transform, Variable
 from coexpose.data.describe import Description, describe
 from coexpose.data.detection import detection_limits, limit_columns, measurement
@@ -21,7 +22,7 @@ from coexpose.data.sampling_design import (
     visit_times,
 )
 from coexpose.data.sizes import check_size
-from coexpose.data.table import Table, as_list
+from coexpose.data.table import Table
 from coexpose.data.terms import Binary, Category, Limit, Smooth, Survey, Survival, Term
 from coexpose.data.variables import (
     category,
@@ -128,7 +129,7 @@ class Study:
         if "subject" in fields:
             fields["subject"] = fields["subject"].renumbered()
         response = response.settled(kept)
-        notes = list(table.frame.attrs.get("coexpose_notes", ()))
+        notes = table.notes
         cohort = Cohort(
             family=response.family,
             outcome=response.variable,

@@ -1,7 +1,7 @@
 """The user's table: its columns by name or pattern, as numbers, levels or dates."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -9,26 +9,12 @@ import numpy as np
 import pandas as pd
 
 from coexpose.arrays import Array
-from coexpose.data.cells import Cells, parse_cells, parse_levels, refuse_words
+from coexpose.data.cells import Cells, as_list, name_key, parse_cells, parse_levels, refuse_words
 from coexpose.data.dates import parse_dates
-from coexpose.data.reading import read
+from coexpose.data.reading import CODES, NOTES, read
 from coexpose.data.sizes import check_size
 from coexpose.data.wording import in_rows, quoted, suggestion
 from coexpose.errors import InputError
-
-
-def as_list(items: Any) -> list[Any]:
-    """One name or term, several, or None."""
-    if items is None:
-        return []
-    if isinstance(items, set | frozenset):
-        return sorted(items, key=str)  # a set's order changes from run to run
-    return list(items) if isinstance(items, Iterable) and not isinstance(items, str) else [items]
-
-
-def name_key(name: str) -> str:
-    """What two spellings of one name have in common."""
-    return " ".join(name.split()).casefold()
 
 
 class Table:
@@ -46,6 +32,8 @@ class Table:
         for position, name in enumerate(self.columns):
             self._positions.setdefault(name_key(name), []).append(position)
         self._cells: dict[str, Cells] = {}
+        self._codes = self.frame.attrs.get(CODES, {})
+        self.notes = list(self.frame.attrs.get(NOTES, ()))  # on how the files were read
 
     @property
     def labels(self) -> Array:
@@ -93,7 +81,10 @@ class Table:
 
     def cells(self, name: str) -> Cells:
         if name not in self._cells:
-            self._cells[name] = parse_cells(self.column(name))
+            column, codes = self.column(name), self._codes.get(name, {})
+            if column.dtype == "category" and set(column.cat.categories) <= set(codes):
+                column = column.map(codes).astype(float)  # where numbers are wanted, not labels
+            self._cells[name] = parse_cells(column)
         return self._cells[name]
 
     def is_text(self, name: str) -> bool:

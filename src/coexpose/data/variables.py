@@ -1,22 +1,24 @@
 """Columns as variables: read over the whole table, then settled on the rows that are analysed."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from coexpose.arrays import Array
-from coexpose.data.cells import find_level, label
+from coexpose.data.cells import as_list, find_level, label, refuse_words
 from coexpose.data.cohort import Transform, Variable, counted_quantiles
 from coexpose.data.detection import measurement
 from coexpose.data.sizes import check_size
-from coexpose.data.table import Table, as_list
+from coexpose.data.table import Table
 from coexpose.data.terms import Category, Limit, Smooth, Spline, Term
 from coexpose.data.wording import counted, listed, quoted
 from coexpose.errors import InputError
 from coexpose.numerics.splines import natural_knots
 
 FEW_VALUES = range(3, 11)  # so few whole numbers are more often codes than amounts
+_WRITTEN_AMOUNT = re.compile(r"[$€£]? ?-?[0-9][0-9.,]* ?[^0-9]{0,8}")  # such as 1,5 or 12% or 70 kg
 
 
 def transforms(table: Table, log: Any, sqrt: Any) -> dict[str, Transform]:
@@ -64,9 +66,15 @@ def covariate(
     amount = transform != "none" or limit is not None
     if isinstance(term, Category) and amount:
         raise InputError(f"{name!r} is a category. Take it out of log, sqrt and limits.")
-    if isinstance(term, Category) or (term is None and not amount and table.is_text(name)):
+    if isinstance(term, Category):
         return category(table, name)
-    return measurement(table, name, transform, limit)
+    if term is not None or amount or not table.is_text(name):
+        return measurement(table, name, transform, limit)
+    variable = category(table, name)
+    amounts = sum(bool(_WRITTEN_AMOUNT.fullmatch(level)) for level in variable.levels)
+    if amounts > max(FEW_VALUES):
+        refuse_words(table.column(name), table.cells(name).words)
+    return variable
 
 
 def settle(variable: Variable, rows: Array, role: str, reference: object = None) -> Variable:

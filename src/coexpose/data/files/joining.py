@@ -1,0 +1,97 @@
+"""Several files side by side, matched on an id."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from coexpose.data.cells import is_number, label, name_key
+from coexpose.data.wording import counted, in_rows, quoted, suggestion
+from coexpose.errors import InputError
+
+
+def join_frames(frames: Mapping[str, pd.DataFrame], on: str, notes: list[str]) -> pd.DataFrame:
+    """Every id of every file once, in the order met. `frames` are by file name."""
+    keys = {source: _id_column(frame, on, source) for source, frame in frames.items()}
+    numeric = [is_number(frames[source][key]) for source, key in keys.items()]
+    joined: dict[str, pd.Series] = {}
+    owners: dict[str, str] = {}
+    disputed: set[str] = set()
+    ids = pd.Index([])
+    for source, frame in frames.items():
+        own = _ids(frame[keys[source]], source, all(numeric), any(numeric))
+        if len(ids):
+            notes.append(_matches(ids, own, source, on))
+        ids = ids.append(own.difference(ids, sort=False)) if len(ids) else own
+        for name, column in frame.drop(columns=keys[source]).set_axis(own).items():
+            key = name_key(str(name))
+            if key not in owners:
+                joined[str(name)], owners[key] = column, source
+                continue
+            # A column in two files is one column if they agree, and otherwise neither wins.
+            earlier = next((k for k in joined if name_key(k) == key), None)
+            if earlier is not None and _agree(joined[earlier], column):
+                joined[earlier] = joined[earlier].combine_first(column)
+                continue
+            if earlier is not None:
+                joined[f"{earlier} ({owners[key]})"] = joined.pop(earlier)
+            joined[f"{name} ({source})"] = column
+            disputed.add(str(name))
+    if disputed:
+        notes.append(
+            f"The files disagree on {quoted(sorted(disputed))}, so each copy has its file's name "
+            "in brackets."
+        )
+    columns = {name: column.reindex(ids) for name, column in joined.items()}
+    return pd.DataFrame({next(iter(keys.values())): ids, **columns}, ids).reset_index(drop=True)
+
+
+def _id_column(frame: pd.DataFrame, on: str, source: str) -> str:
+    if frame.columns.has_duplicates:
+        repeated = quoted(frame.columns[frame.columns.duplicated()])
+        raise InputError(f"{source} has several columns called {repeated}. Rename all but one.")
+    found = [name for name in frame.columns if name_key(name) == name_key(on)]
+    if not found:
+        raise InputError(
+            f"{source} has no column {on!r} to join on. {suggestion(on, frame.columns)}"
+        )
+    return on if on in found else found[0]
+
+
+def _ids(column: pd.Series, source: str, all_numbers: bool, some_numbers: bool) -> pd.Index:
+    if column.hasnans:
+        raise InputError(
+            f"The id {column.name!r} is missing in {in_rows(column.isna().to_numpy())} of "
+            f"{source}. Fill it in, or remove those rows."
+        )
+    ids = pd.Index(column.to_numpy() if all_numbers else column.map(label).astype("str"))
+    if some_numbers and not all_numbers:
+        ids = ids.str.replace(r"^0+(\d+)$", r"\1", regex=True)  # a number has lost its zeros
+    if ids.has_duplicates:
+        repeated = ids[ids.duplicated()].unique()
+        raise InputError(
+            f"{source} repeats {counted(len(repeated), 'id')} in {column.name!r} "
+            f"({quoted(map(label, repeated), 4)}), so a join would copy people. "
+            "Keep one row for each id."
+        )
+    return ids
+
+
+def _matches(earlier: pd.Index, own: pd.Index, source: str, on: str) -> str:
+    matched = int(own.isin(earlier).sum())
+    if not matched:
+        raise InputError(
+            f"No {on!r} of {source} (such as {label(own[0])}) is in the files before it (such as "
+            f"{label(earlier[0])}). Check that they describe the same people."
+        )
+    return (
+        f"Joined {source} on {on}: {matched:,} ids matched, {len(own) - matched:,} are only in "
+        f"it, and {len(earlier) - matched:,} are only in the files before it."
+    )
+
+
+def _agree(first: pd.Series, second: pd.Series) -> bool:
+    first, second = first.dropna().align(second.dropna(), join="inner")
+    if is_number(first) and is_number(second):
+        return bool(np.allclose(first.to_numpy(float), second.to_numpy(float), rtol=1e-9, atol=0))
+    return list(map(label, first)) == list(map(label, second))

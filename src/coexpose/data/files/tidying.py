@@ -1,0 +1,124 @@
+"""What every format needs after it is parsed: names, missing marks, numbers and dates."""
+
+import re
+import warnings
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from coexpose.data.cells import as_list, distinct_text, is_number, label, name_key, parse_cells
+from coexpose.data.dates import AmbiguousDatesError, DateOrder, parse_dates
+from coexpose.data.files.numerals import Mark, marks_shown, plain_numerals
+from coexpose.errors import CoexposeWarning, InputError
+
+_DATE = (
+    r"(?i)([a-z]+\W+)?"  # a weekday
+    r"(\d{1,4}[-/. ]+\d\d?[-/. ]+\d|\d{1,4}[-/. ]*[a-z]{3,9}[-/., ]*\d|[a-z]{3,9}\W+\d\d?\W+\d)"
+)
+_SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average|median|sd):?", re.IGNORECASE)
+
+
+def marks_of(na: Any, name: str) -> list[str]:
+    """The user's own missing marks for one column."""
+    if isinstance(na, Mapping):
+        na = [m for key in na if name_key(str(key)) == name_key(name) for m in as_list(na[key])]
+    return [label(mark) for mark in as_list(na)]
+
+
+def without_marks(column: pd.Series, marks: Collection[str]) -> pd.Series:
+    """A numeric column with the user's missing marks blanked."""
+    if not marks or not is_number(column):
+        return column
+    codes = parse_cells(pd.Series(list(marks), dtype="str"))
+    return column.mask(column.isin(codes.values[~codes.below]))
+
+
+def without_margins(frame: pd.DataFrame, source: str, notes: list[str]) -> pd.DataFrame:
+    """A sheet without empty rows and columns, R's row numbers, or notes and totals below it."""
+    rows = np.flatnonzero(_has_content(frame))
+    while len(rows) > 1 and (remark := _remark(frame.iloc[rows[-1]], frame.iloc[rows[0]])):
+        notes.append(f"{source}: the row {remark[:40]!r} below the table was left out.")
+        rows = rows[:-1]
+    if len(rows) < len(frame):
+        frame = frame.iloc[rows].infer_objects()
+    keep = [k for k, name in enumerate(frame.columns) if name or frame.iloc[:, k].notna().any()]
+    if keep and not frame.columns[keep[0]]:
+        numbers = pd.to_numeric(frame.iloc[:, keep[0]], errors="coerce")
+        if (numbers % 1 == 0).all() and numbers.is_unique:
+            keep = keep[1:]
+    names = [frame.columns[k] or f"column {k + 1}" for k in keep]
+    return frame.iloc[:, keep].set_axis(names, axis="columns")
+
+
+def _has_content(frame: pd.DataFrame) -> np.ndarray:
+    content = np.zeros(len(frame), dtype=bool)
+    for _, column in frame.items():
+        if content.all():
+            break
+        if is_number(column):
+            content |= column.notna().to_numpy()
+        else:
+            codes, text = distinct_text(column)
+            content |= (text != "").to_numpy()[codes]
+    return content
+
+
+def _remark(last: pd.Series, first: pd.Series) -> str:
+    """The text of a last row that is a total or a footnote, and not a person."""
+    cells = [label(cell) for cell in last.dropna() if label(cell)]
+    if not cells or cells[0] in map(label, first):
+        return ""
+    sentence = len(cells) == 1 and re.search(r"[^\W\d].*[ :]", cells[0]) and first.count() > 2
+    return cells[0] if sentence or _SUMMARY.fullmatch(cells[0]) else ""
+
+
+def interpret(
+    frame: pd.DataFrame, na: Any, decimal: Mark | None, shown: set[Mark], dates: DateOrder | None
+) -> pd.DataFrame:
+    """Text columns as the numbers or dates that they spell, and missing marks blanked."""
+    columns = [column for _, column in frame.items()]
+    texts = {}
+    for k, column in enumerate(columns):
+        marks = marks_of(na, str(column.name))
+        if column.dtype == object or isinstance(column.dtype, pd.StringDtype):
+            try:
+                codes, text = distinct_text(column)
+            except InputError:
+                continue  # nested values matter only if the column is used
+            texts[k] = codes, text.mask(text.isin(marks), "")
+            shown = shown | marks_shown(text.head(200))
+        elif isinstance(column.dtype, pd.CategoricalDtype):
+            marked = [level for level in column.cat.categories if label(level) in marks]
+            columns[k] = column.cat.remove_categories(marked)
+    for k, (codes, text) in texts.items():
+        name = str(columns[k].name)
+        cells = _typed(plain_numerals(name, text, decimal, shown).rename(name), dates)
+        columns[k] = cells.iloc[codes].set_axis(frame.index)
+    columns = [without_marks(column, marks_of(na, str(column.name))) for column in columns]
+    table = pd.DataFrame(dict(enumerate(columns)), copy=False)
+    return table.set_axis(frame.columns, axis="columns").reset_index(drop=True)
+
+
+def _typed(text: pd.Series, order: DateOrder | None) -> pd.Series:
+    """Distinct cells as numbers or dates, if all are."""
+    text = text.mask(text == "")
+    present = text.dropna()
+    if len(present) and present.head(20).str.match(_DATE).all():
+        if present.str.contains(r"[1-9]\d?:\d\d|:[0-5]?[1-9]|:[1-5]0").any():
+            return text  # a time of day would be lost
+        try:
+            return parse_dates(text, order)
+        except AmbiguousDatesError as error:
+            warnings.warn(f"{error} They are left as text.", CoexposeWarning, stacklevel=2)
+        except InputError:
+            pass  # the cell at fault is named if the column is used
+        return text
+    # Ids keep their leading zeros, and digits that a float would lose.
+    if parse_cells(present.head(20)).words.any() or present.str.match(r"0\d|\d{16}").any():
+        return text
+    cells = parse_cells(text)
+    if cells.words.any() or cells.below.any():
+        return text
+    return pd.Series(cells.values, name=text.name)
