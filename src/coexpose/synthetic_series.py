@@ -20,7 +20,7 @@ def demo_series(days: int = 1096, seed: int = 1) -> pd.DataFrame:
     dates = pd.date_range("2011-12-31", periods=days + 1)
 
     def season(peak: int) -> np.ndarray:
-        return np.cos(2 * np.pi * (dates.dayofyear.to_numpy() - peak) / 365.25)
+        return np.cos(2 * np.pi * (dates.day_of_year.to_numpy() - peak) / 365.25)
 
     def spells(persistence: float) -> np.ndarray:
         shocks = np.sqrt(1 - persistence**2) * rng.standard_normal(days + 1)
@@ -30,7 +30,9 @@ def demo_series(days: int = 1096, seed: int = 1) -> pd.DataFrame:
     temperature = 17.2 - 12 * season(24) + 2.8 * warm
     pm25 = 45.5 * np.exp(0.36 * season(5) + 0.52 * spells(0.5) - 0.2 * windy)
     winter = np.exp(1.5 * (season(25) - 1))
-    log_rate = 3.1 + 0.78 * winter + 0.0003 * (temperature - 22) ** 2 - 0.01 * (dates.dayofweek > 4)
+    log_rate = (
+        3.1 + 0.78 * winter + 0.0003 * (temperature - 22) ** 2 - 0.01 * (dates.day_of_week > 4)
+    )
     mean = np.exp(log_rate + 0.00049 * (np.roll(pm25, 1) - 55))
     columns = {
         "date": dates,

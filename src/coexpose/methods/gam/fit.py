@@ -16,7 +16,7 @@ from coexpose.data.series import describe_days, period_line
 from coexpose.errors import InputError, check_choice, check_whole
 from coexpose.methods.gam import wording
 from coexpose.methods.gam.checks import partial_autocorrelation
-from coexpose.methods.gam.design import TREND
+from coexpose.methods.gam.design import TREND, YEAR
 from coexpose.methods.gam.effects import Effects, Per
 from coexpose.methods.gam.estimation import fit_site
 from coexpose.methods.gam.model import GamPrior
@@ -132,7 +132,7 @@ class GamFit(Effects):
     def smooths(
         self, term: str | None = None, *, at: Any = None, level: float = 0.95
     ) -> pd.DataFrame:
-        """Each smooth's log relative risk against its own mean. The trend's values are dates."""
+        """Each smooth's log relative risk against its own mean. The trend's values are years."""
         names = [own.name for own in self.parts[0].terms if own.role == "smooth"]
         if not names:
             raise InputError("This fit has no smooth terms. Add a trend, or cx.Smooth covariates.")
@@ -140,14 +140,14 @@ class GamFit(Effects):
             check_choice("term", term, names)
 
         def curve(part: SiteFit, name: str) -> pd.DataFrame:
-            seen = part.values(name)
-            if name == TREND:
-                default = seen[:: max(1, len(seen) // (4 * len(part.term(name).labels) + 50))]
-                shown = default.astype("datetime64[D]") if at is None else np.array(at, "M8[D]")
-                values = shown.astype(float)
+            seen, (origin, unit) = part.values(name), (1970, YEAR) if name == TREND else (0, 1)
+            if at is not None:
+                values = (np.ravel(at) - origin) * unit
+            elif name == TREND:  # days that were analysed, so that no gap is extrapolated
+                values = seen[:: max(1, len(seen) // (4 * len(part.term(name).labels) + 50))]
             else:
-                shown = values = np.linspace(seen.min(), seen.max()) if at is None else np.ravel(at)
-            index = pd.Index(np.ravel(shown).tolist(), name="value", dtype=object)
+                values = np.linspace(seen.min(), seen.max())
+            index = pd.Index(origin + values / unit, name="value")
             return estimate_table(part.smooth(name, values), index, level)
 
         wanted = names if term is None else [term]

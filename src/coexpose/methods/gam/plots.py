@@ -14,7 +14,7 @@ from coexpose.figures.curves import curve
 from coexpose.figures.forest import forest, rows_size
 from coexpose.figures.heatmap import surface
 from coexpose.figures.plots import Plots
-from coexpose.methods.gam.design import TREND
+from coexpose.methods.gam.design import TREND, YEAR
 from coexpose.methods.gam.effects import Per, Reference, Span
 from coexpose.methods.gam.fit import TREND_DFS, GamFit
 from coexpose.methods.gam.wording import SITES_DRAWN
@@ -160,8 +160,9 @@ class GamPlots(Plots[GamFit]):
         with self.canvas(ax, len(names), size=(3.5, 2.5), ylabel=_label("link", level)) as panels:
             for panel, name in zip(panels, names, strict=True):
                 own = table.xs(name, level="term")
-                along = pd.Timestamp if name == TREND else float
-                curve(panel, own.rename(along, level="value"), "Date" if name == TREND else name)
+                if name == TREND:  # Matplotlib counts days from 1970
+                    own = own.rename(lambda year: (year - 1970) * YEAR, level="value")
+                curve(panel, own, "Date" if name == TREND else name)
                 if name == TREND:
                     _calendar(panel)
         return panels[0]

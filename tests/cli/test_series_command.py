@@ -1,0 +1,65 @@
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import coexpose as cx
+
+BASE = "series city.csv --date date --outcome deaths --out out"
+
+
+@pytest.fixture
+def city(run):
+    data = cx.demo_series(400).rename(columns={"pm25": "PM2.5 <b>$x$"})
+    data.to_csv("city.csv", index=False)
+    return data
+
+
+def test_the_command_is_the_library(run, city, blank_figures):
+    done = run(
+        f"{BASE} --exposures 'PM*' temperature --lags 'PM2.5 <b>$x$=0-1:average' "
+        "temperature=0-6:strata:1,3 --curve temperature=3 --smooth humidity=8 --lagged humidity=0 "
+        "humidity=1-3 --weather-types pressure wind --types 3 --holidays 2012-05-01 2012-10-01"
+    )
+    assert done.status == 0, done.err
+    covariates = [cx.Lagged(cx.Smooth("humidity", 8), lags) for lags in (0, (1, 3))]
+    covariates.append(cx.WeatherTypes(["pressure", "wind"], 3))
+    holidays = ["2012-05-01", "2012-10-01"]
+    series = cx.Series(
+        city, "date", "deaths", ["PM*", "temperature"], covariates, holidays=holidays
+    )
+    shapes = [cx.Lags(0, 1, "average"), cx.Lags(0, 6, "strata", breaks=[1, 3])]
+    lags = dict(zip(series.exposures, shapes, strict=True))
+    expected = cx.gam(series, lags, curves={"temperature": cx.Curve(3)}).cumulative(10)
+    assert_allclose(pd.read_csv("out/tables/gam_cumulative.csv", index_col=0), expected)
+    assert "PM2.5 <b>" not in Path("out/report.html").read_text(encoding="utf-8")
+    assert run("series --config out/analysis.toml --out again").status == 0
+    assert_allclose(cx.load("again/gam.nc").cumulative(10), expected)
+
+
+def test_a_bayesian_fit_and_a_simulation(run, city, blank_figures):
+    done = run(
+        f"{BASE} --exposures 'PM*' --lags 1 2 --inference bayes --prior-sd 0.0001 "
+        "--simulate smoothing --replicates 2"
+    )
+    assert done.status == 0, done.err
+    assert abs(cx.load("out/gam.nc").cumulative(10)["estimate"].item()) < 1e-4
+    assert len(pd.read_csv("out/tables/simulate_table.csv")) == 120
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("", "needs --exposures"),
+        ("--exposures wind --lags 0-3:spline", "cannot be read"),
+        ("--exposures wind --lags 0 1 2", "one value for all"),
+        ("--exposures wind --curve wind=many", "cannot be read"),
+        ("--exposures wind --lags 0-360", "too short"),
+        ("--exposures wind --prior-sd 1", "bayes"),
+    ],
+)
+def test_bad_options(options, message, run, city):
+    done = run(f"{BASE} {options}")
+    assert (done.status, Path("out").exists()) == (2, False)
+    assert message in done.err
