@@ -67,8 +67,8 @@ class Risk(Marginal):
 class Hazard(Marginal):
     """The Cox model of a very large trial of the q groups that has the cohort's own follow-up.
 
-    R's qgcomp simulates such a trial. Here its expected numbers at risk and of events come from
-    the marginal survival curves, so there is no simulation error.
+    People are assigned at entry. R's qgcomp simulates such a trial. Here its expected numbers at
+    risk and of events come from the survival curves, so there is no simulation error.
     """
 
     def __init__(self, basis: Array, time: Array, entry: Array | None) -> None:
@@ -80,15 +80,16 @@ class Hazard(Marginal):
 
     def summarise(self, family: Family, eta: Array, rest: Array, joint: Array) -> Array:
         eta, rest = eta + family.offset, rest + family.offset
-        nodes, weights = self._event_hazards(family, eta), family.weights
+        nodes, accrued = self._baseline_hazards(family, eta)
+        weights = family.weights * (self.first <= nodes[:, None])  # (nodes, n)
         # In the cohort the nodes hold equal numbers of events, which fixes each one's follow-up.
-        follow_up = 1 / (np.exp(eta - nodes[:, None] * np.exp(eta)) @ weights)
+        follow_up = 1 / (np.exp(eta - accrued * np.exp(eta)) * weights).sum(axis=1)
         at_risk, events = np.empty((2, len(joint), len(nodes)))
         for score, shift in enumerate(joint):
             risk = np.exp(rest + shift)
-            surviving = np.exp(-nodes[:, None] * risk)
-            at_risk[score] = follow_up * (surviving @ weights)
-            events[score] = follow_up * (surviving @ (weights * risk))
+            surviving = np.exp(-accrued * risk) * weights
+            at_risk[score] = follow_up * surviving.sum(axis=1)
+            events[score] = follow_up * (surviving @ risk)
         # The partial likelihood is a Poisson one with a baseline for each node.
         at_risk, events = at_risk.ravel().clip(1e-100), events.ravel().clip(1e-100)
         outcome = Poisson(events / at_risk, weights=at_risk)
@@ -103,8 +104,8 @@ class Hazard(Marginal):
         groups = log_ratios(np.eye(len(joint))[:, 1:], joint[1:] - joint[0])
         return np.append(groups, log_ratios(self.basis[:, 1:], self.least_squares[1:] @ groups))
 
-    def _event_hazards(self, family: Family, eta: Array) -> Array:
-        """Breslow's cumulative baseline hazard, at evenly spaced quantiles of the event times."""
+    def _baseline_hazards(self, family: Family, eta: Array) -> tuple[Array, Array]:
+        """Evenly spaced quantiles of the event times, and Breslow's hazard from entry to each."""
         events, risk = (
             np.bincount(self.exit, family.weights * family.y),
             family.weights * np.exp(eta),
@@ -113,7 +114,8 @@ class Hazard(Marginal):
         at_risk = (np.bincount(self.exit, risk) - late)[::-1].cumsum()[::-1]
         hazard = np.cumsum(np.divide(events, at_risk, where=events > 0, out=np.zeros(len(events))))
         shares = (np.arange(_NODES) + 0.5) / _NODES
-        return np.asarray(hazard[np.searchsorted(events.cumsum(), shares * events.sum())])
+        nodes = np.searchsorted(events.cumsum(), shares * events.sum())
+        return nodes, (hazard[nodes, None] - np.append(0.0, hazard)[self.first]).clip(0)
 
 
 class _LogBinomial(Family):
