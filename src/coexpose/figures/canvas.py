@@ -135,7 +135,7 @@ def _legend(holder: Figure | Axes, axes: list[Axes], width: float) -> None:
     place: dict[str, Any] = {}
     if isinstance(holder, Figure):
         longest = max(len(line) for label in entries for line in label.splitlines() or [""])
-        columns = max(1, min(len(entries), int(width / (0.55 + 0.062 * longest))))
+        columns = max(1, min(len(entries), int(width / (0.5 + 0.062 * longest))))
         place = {"loc": "outside lower center", "ncols": columns, "columnspacing": 1.2}
         holder.set_figheight(holder.get_figheight() + 0.2 * math.ceil(len(entries) / columns))
     holder.legend(list(entries.values()), list(entries), **place)

@@ -101,7 +101,7 @@ class _RoundNumbers(ticker.Locator):
         assert isinstance(axis, Axis)
         low, high = sorted(axis.get_view_interval())
         if axis.get_scale() != "log" or high < 5 * low:
-            values = ticker.MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high)
+            values = ticker.MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high)
         else:
             steps = (1, 2, 5) if high < 40 * low else (1, 3) if high < 300 * low else (1,)
             values = ticker.LogLocator(subs=steps, numticks=6).tick_values(low, high)
