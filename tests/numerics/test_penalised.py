@@ -166,3 +166,12 @@ def test_an_exact_fit_and_huge_counts_converge():
     assert_allclose(fit(x, families.Gaussian(x @ np.arange(5))).coefficients, range(5), atol=1e-9)
     found = fit(x, families.Poisson(rng.poisson(np.exp(20 + x[:, 1]))))
     assert_allclose(found.coefficients, [20, 1, 0, 0, 0], atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_noise_free_outcome_converges_under_a_penalty(seed):
+    u = np.random.default_rng(seed).normal(size=N)
+    basis = splines.p_spline(u, 10).centred(u)
+    design, penalties = np.c_[basis(u), np.ones(N)], [Penalty(0, basis.penalty)]
+    found = fit(design, families.Gaussian(3 + u), penalties, [10.0 ** (seed - 6)])
+    assert_allclose(found.at.eta, 3 + u, atol=1e-7)

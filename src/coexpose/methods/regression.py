@@ -88,6 +88,8 @@ def visits_of(cohort: Cohort, *, random_slope: bool = False, ar1: bool = False) 
         obstacle = f"one weight for each subject, and {cohort.weights.name!r} varies within them"
     elif cohort.visit is None and (random_slope or ar1):
         obstacle = "the time of each row, and the study has no `visit`"
+    elif cohort.visit and (random_slope or ar1) and len(np.unique(cohort.visit.values)) < 3:
+        obstacle = f"three or more times, and {cohort.visit.name!r} has fewer"
     if subject is None or obstacle:
         if random_slope or ar1:
             option = "random_slope" if random_slope else "ar1"
@@ -165,7 +167,7 @@ def needs_sandwich(cohort: Cohort) -> bool:
 
 
 def uncertainty(cohort: Cohort, solution: Solution, *, robust: bool = False) -> Normal:
-    """A fit of independent (or whitened) rows, with the covariance that the cohort's design calls for."""
+    """A fit of independent or whitened rows, with the covariance that the design calls for."""
     if cohort.subject is not None and cohort.weights is None:
         influence = corrected_influence(solution, cohort.subject.values.astype(np.int64))
         return linearised(cohort, solution.coefficients, influence)
@@ -176,8 +178,8 @@ def uncertainty(cohort: Cohort, solution: Solution, *, robust: bool = False) -> 
     return Normal.from_covariance(solution.coefficients, solution.covariance, df)
 
 
-def uncertainty_words(cohort: Cohort, *, robust: bool = False) -> str:
-    """How `uncertainty` found the standard errors, for a methods paragraph."""
+def uncertainty_words(cohort: Cohort, *, robust: bool = False, corrected: bool = True) -> str:
+    """For a methods paragraph: how `uncertainty` works, or `linearised` if not `corrected`."""
     if cohort.weights is not None:
         unit = cohort.psu or cohort.subject
         return (
@@ -186,10 +188,8 @@ def uncertainty_words(cohort: Cohort, *, robust: bool = False) -> str:
             f"{f', within strata of {cohort.strata.name}' if cohort.strata else ''}."
         )
     if cohort.subject is not None:
-        return (
-            f"Standard errors were robust (sandwich), clustered by {cohort.subject.name}, with "
-            "Kauermann and Carroll's correction for few clusters."
-        )
+        few = ", with Kauermann and Carroll's correction for few clusters" * corrected
+        return f"Standard errors were robust (sandwich), clustered by {cohort.subject.name}{few}."
     kind = "robust (sandwich)" if robust or needs_sandwich(cohort) else "model-based"
     return f"Standard errors were {kind}."
 

@@ -178,7 +178,10 @@ def fit(
             if -np.inf < trial[2] <= objective - 0.2 * length * gain + rounding:
                 break
         else:
-            break
+            if not (family.quadratic and tangent is design):
+                break
+            previous = 0.0  # only rounding error stops an exact step, so the fit has stalled
+            continue
         moved = float(np.abs(trial[0].eta - at.eta).max()) if family.can_separate else 0.0
         coefficients, previous = coefficients + length * step, gain
         at, rough, objective = trial

@@ -13,7 +13,7 @@ from coexpose.arrays import Array
 from coexpose.numerics.designs import Dense
 from coexpose.numerics.identifiability import ConvergenceError, factorise, invert, solve
 
-_GAP = 1e-10  # between the loss and its lower bound, relative to the loss of least squares
+_GAP = 1e-12  # between the loss and its lower bound, for each row, in units of the outcome's spread
 _MAX_STEPS = 300
 
 
@@ -24,16 +24,11 @@ class QuantileSolution:
     tau: float
     coefficients: Array
     residuals: Array
+    on_fit: Array  # (n,) whether the fit passes through each row
 
     @property
     def loss(self) -> float:
-        return _pinball(self.residuals, self.weights, self.tau)
-
-    @property
-    def on_fit(self) -> Array:
-        """(n,) whether the fit passes through each row."""
-        sizes = np.abs(self.residuals)
-        return np.asarray(sizes <= 1e-6 * sizes.mean())
+        return float(self.weights @ (self.residuals * (self.tau - (self.residuals < 0))))
 
     def influence(self) -> Array:
         """Each row's first-order effect on the coefficients, (n, p).
@@ -68,14 +63,14 @@ def fit_quantile(matrix: Array, y: Array, tau: float, weights: Array) -> Quantil
     design = Dense(matrix)
     coefficients = solve(factorise(design.gram(weights)), design.project(weights * y))
     residuals = y - design.predict(coefficients)
-    enough = _GAP * _pinball(residuals, weights, tau)
+    spread = np.median(np.unique(np.abs(y - np.median(y))))  # unmoved by outliers or by ties
     a, s = (1 - tau) * weights, tau * weights  # the dual variables, and their room below w
     margin = np.abs(residuals).mean() / 2
     above, below = residuals.clip(0) + margin, (-residuals).clip(0) + margin
     for _ in range(_MAX_STEPS):
-        if a @ below + s @ above <= enough:
-            residuals = y - design.predict(coefficients)
-            return QuantileSolution(design, weights, tau, coefficients, residuals)
+        if a @ below + s @ above <= _GAP * spread * weights.sum():
+            on_fit = np.abs(above - below) <= 1e-8 * spread
+            return QuantileSolution(design, weights, tau, coefficients, above - below, on_fit)
         step, along, up, down = _mehrotra_step(design, a, s, above, below)
         coefficients = coefficients + step
         a, s, above, below = a + along, s - along, above + up, below + down
@@ -90,7 +85,7 @@ def _mehrotra_step(
     q = 1 / (push + pull)
     gram = design.gram(q)
     # Where the minimiser is not unique the matrix tends to a singular one.
-    factor = np.linalg.cholesky(gram + np.diag(1e-13 * gram.diagonal()))
+    factor = factorise(gram + np.diag(1e-13 * gram.diagonal()), 1e-6 * gram)
 
     def towards(aim_above: Array | float, aim_below: Array | float) -> tuple[Array, ...]:
         target = above - below + aim_below - aim_above
@@ -112,7 +107,3 @@ def _mehrotra_step(
         *towards((centre + along * up) / s, (centre - along * down) / a)
     )
     return step, along, up, down
-
-
-def _pinball(residuals: Array, weights: Array, tau: float) -> float:
-    return float(weights @ (residuals * (tau - (residuals < 0))))

@@ -124,6 +124,13 @@ def test_a_quantile_fit_solves_the_linear_programme(seed, tau, tied):
     assert_allclose(fit.statistics()["value"]["total loss"], best.fun, rtol=1e-8)
 
 
+def test_a_median_fit_ignores_how_wild_an_outlier_is():
+    data = people()
+    mild, wild = (data.assign(y=data["y"].where(data.index > 0, value)) for value in (50, 1e9))
+    tables = (cx.linear(study(d), quantile=0.5).coefficients() for d in (mild, wild))
+    assert_allclose(*tables, atol=1e-6)
+
+
 def test_several_quantiles_and_categories_lead_the_index():
     data = people()
     several = cx.linear(study(data), quantile=[0.25, 0.75])
@@ -271,6 +278,8 @@ def test_a_variance_that_tends_to_zero_is_a_failure_to_converge():
         ({}, {"quantile": 0.001}, "fewer than 5 of the 400 rows"),
         ({"outcome": "floored"}, {"quantile": 0.2}, "falls on tied values"),
         ({"outcome": "case"}, {"quantile": 0.5}, "'case' is binomial"),
+        ({"outcome": "total"}, {}, "'total' is an exact combination"),
+        ({"subject": "pair", "visit": "half"}, {"ar1": True}, "three or more times"),
         ({}, {"interactions": "no"}, "interactions='no'"),
         ({}, {"interactions": True, "one_at_a_time": True}, "Leave one of the two out"),
         ({}, {"ar1": True}, "needs repeated measures"),
@@ -281,7 +290,8 @@ def test_a_variance_that_tends_to_zero_is_a_failure_to_converge():
     ],
 )
 def test_bad_requests_are_refused(roles, options, message):
-    data = repeated().assign(floored=lambda d: d["y"].clip(2))
+    data = repeated().assign(floored=lambda d: d["y"].clip(2), total=lambda d: d["a"] + d["age"])
+    data["pair"], data["half"] = np.divmod(data.index, 2)
     with pytest.raises(cx.InputError, match=message):
         cx.linear(study(data, **roles), **options)
 

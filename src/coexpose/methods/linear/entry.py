@@ -67,8 +67,7 @@ def linear(
         )
     cohort = with_trend(cohort_of(study))
     cohort.require("linear", tuple(models.NAMES), FEATURES)
-    several = isinstance(quantile, Iterable) and not isinstance(quantile, str)
-    quantiles = _quantiles(cohort, quantile if several or quantile is None else [quantile])
+    quantiles = () if quantile is None else _quantiles(cohort, quantile)
 
     fitter: Fitter = partial(models.likelihood_model, robust=robust)
     if quantiles:
@@ -97,15 +96,13 @@ def linear(
         figures=model.statistics,
         products=interactions,
         quantiles=quantiles,
-        by_quantile=several,
+        by_quantile=isinstance(quantile, Iterable),
     )
 
 
-def _quantiles(cohort: Cohort, asked: Iterable[float] | None) -> tuple[float, ...]:
-    if asked is None:
-        return ()
-    quantiles = tuple(asked)
-    for tau in quantiles:
+def _quantiles(cohort: Cohort, asked: float | Sequence[float]) -> tuple[float, ...]:
+    quantiles = tuple(asked) if isinstance(asked, Iterable) else (asked,)
+    for tau in [asked] if isinstance(asked, str) else quantiles:
         check_between("quantile", tau, 0, 1)
     if not quantiles or len(set(quantiles)) < len(quantiles):
         raise InputError(f"quantile={asked!r} cannot be used. Give one or more different numbers.")

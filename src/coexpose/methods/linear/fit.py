@@ -97,8 +97,8 @@ class LinearFit(MixtureFit):
     def importance(self) -> pd.DataFrame:
         """Each exposure's test, and its `q_value` among the table's tests (Benjamini-Hochberg).
 
-        `importance` is one minus that, and `selected` holds the false discovery rate at 5%. With
-        interactions, the test is Simes's, of the exposure's own term and all its products.
+        `selected` holds the false discovery rate at 5%, and `importance`, 0.05 / (0.05 + q), passes
+        one half there. With interactions, the test is Simes's, of all the exposure's terms.
         """
         names = self.cohort.names
         first, second = np.triu_indices(len(names) if self.products else 0, 1)
@@ -114,7 +114,7 @@ class LinearFit(MixtureFit):
 
         table = self.by_part(one)
         q = q_values(table["p_value"].to_numpy())
-        table.insert(0, "importance", 1 - q)
+        table.insert(0, "importance", FALSE_DISCOVERY_RATE / (FALSE_DISCOVERY_RATE + q))
         table.insert(1, "selected", q <= FALSE_DISCOVERY_RATE)
         return table.assign(q_value=q)
 
@@ -148,8 +148,8 @@ class LinearFit(MixtureFit):
 
     def importance_exhibit(self) -> Exhibit:
         caption = (
-            "One minus the q-value of each exposure's test: it measures evidence, and not the size "
-            f"of the effect. Selection is at a {FALSE_DISCOVERY_RATE:.0%} false discovery rate."
+            "The evidence for each exposure, from its q-value; not the size of its effect. Above "
+            f"one half, it is selected at a {FALSE_DISCOVERY_RATE:.0%} false discovery rate."
         )
         return replace(super().importance_exhibit(), caption=caption)
 

@@ -49,6 +49,11 @@ class Model:
 def likelihood_model(cohort: Cohort, columns: Array, names: Sequence[str], robust: bool) -> Model:
     found = regress(cohort, columns, names, robust=robust)
     solution, whole, size = found.solution, found.estimate, len(found.terms.names)
+    if cohort.family == "gaussian" and solution.deviance <= 1e-26 * (cohort.y @ cohort.y):
+        raise InputError(
+            f"{cohort.outcome.name!r} is an exact combination of the exposures and covariates, so "
+            "nothing is left to estimate errors from. Remove the columns that it was made from."
+        )
     statistics = {}
     if cohort.weights is None:
         statistics["log-likelihood"] = solution.log_likelihood
@@ -147,9 +152,10 @@ def quantile_model(
             estimate = linearised(cohort, found.coefficients, found.influence())
         estimates.append(terms.uncentred(estimate))
         statistics.append({"total loss": found.loss})
+    errors = uncertainty_words(cohort, robust=True, corrected=False)
     details = (
         f"The pinball loss was minimised exactly at the {', '.join(map('{:g}'.format, quantiles))} "
-        f"quantile{'s' * (len(quantiles) > 1)}. {uncertainty_words(cohort, robust=True)} "
+        f"quantile{'s' * (len(quantiles) > 1)}. {errors} "
         "They used a kernel estimate of the residuals' density."
     )
     return Model("Quantile regression", details, tuple(estimates), tuple(statistics))
