@@ -33,12 +33,13 @@ _MODULES = {
     "methods.linear": ["linear"],
     "methods.npb": ["NpbPrior", "npb"],
     "methods.plsi": ["plsi"],
-    "methods.profiles": ["excess_hazard", "profiles"],
+    "methods.profiles": ["ExcessHazardPrior", "ProfilesPrior", "excess_hazard", "profiles"],
     "methods.qgcomp": ["qgcomp"],
     "methods.wqs": ["wqs"],
     "reporting": ["report"],
     "results.fit": ["Fit"],
     "synthetic": ["demo_cohort"],
+    "synthetic_miners": ["demo_miners"],
     "synthetic_series": ["demo_series"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}

@@ -1,0 +1,163 @@
+"""A profile regression's kept draws: the response they imply, and how well they predict."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from coexpose.arrays import Array
+from coexpose.data.new_rows import new_rows
+from coexpose.errors import InputError
+from coexpose.methods.profiles.baseline import Baseline
+from coexpose.methods.profiles.coding import Coding, exposure_values, unexposed
+from coexpose.methods.profiles.criteria import information_criteria
+from coexpose.methods.profiles.outcome import log_likelihood
+from coexpose.methods.profiles.prior import ProfilesPrior
+from coexpose.numerics.estimates import Draws
+from coexpose.results.mixture import PREDICT_CHUNK, MixtureFit
+from coexpose.results.tables import Scale, estimate_table
+from coexpose.sampling.parallel import stream
+from coexpose.sampling.posterior import Posterior
+
+CELLS = 2_000_000  # densities computed at a time
+CRITERIA_DRAWS = 400
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class MixtureOfProfiles(MixtureFit):
+    """S kept draws, each of up to W clusters. The last of the W is the reference, if any."""
+
+    posterior: Posterior
+    prior: ProfilesPrior
+    coding: Coding
+    supervised: bool
+    selection: Literal["none", "component"]
+    fixed: int | None  # the number of clusters, in the restricted model
+    pieces: Baseline | None  # of an excess hazard
+    doses: Array  # positions of the exposures that are all zero in the reference cluster
+    centre: Array  # (q,) the covariate terms at which the effects were drawn
+
+    def _kept(self, name: str) -> Array:
+        """(S, ...) a monitored parameter at the kept draws."""
+        draws, kept = self.posterior.draws[name], self.posterior.draws["kept"]
+        return np.concatenate([chain[steps] for chain, steps in zip(draws, kept, strict=True)])
+
+    def _effects_at(self, x: Array) -> Array:
+        """(S, W) at covariate terms x. A ratio to the unexposed is the same at any."""
+        shift = 0 if self.pieces else (self._kept("beta") @ (x - self.centre))[:, None]
+        return self.posterior.pooled("effect") + shift
+
+    @cached_property
+    def _levels(self) -> Array:
+        return self._effects_at(np.zeros(len(self.centre)))
+
+    def _log_joint(self, original: Array, draws: Array) -> Iterator[tuple[Array, Array]]:
+        """Some of `draws` at a time, with their (draws, W, m) log weight x density of each row."""
+        normals, levels = self.coding.split(self.cohort, original)
+        features, reference = self.coding.features(normals, levels), unexposed(original, self.doses)
+        weight, natural = self.posterior.pooled("weight"), self.posterior.pooled("natural")
+        width = weight.shape[1]
+        for some in np.array_split(
+            draws, min(len(draws), 1 + len(draws) * width * len(original) // CELLS)
+        ):
+            used = weight[some] > 0
+            joint = np.full((len(some), width, len(original)), -np.inf)
+            density = self.coding.log_density(natural[some][used], normals, features)
+            joint[used] = density + np.log(weight[some][used])[:, None]
+            joint[:, :, reference] = -np.inf
+            joint[:, -1, reference] = 0
+            yield some, joint
+
+    def _chances(self, z: Array) -> Iterator[tuple[Array, Array]]:
+        """As `_log_joint`, but the probability of each cluster at standardised exposures."""
+        original = z.copy()
+        for j, exposure in enumerate(self.cohort.exposures):
+            original[:, j] = self.cohort.original(j, z[:, j])
+            if exposure.transform != "log" and not exposure.levels:
+                # Standardising and back leaves rounding error on a zero.
+                centre, scale = self.cohort.centre_and_scale
+                original[np.abs(z[:, j] + centre[j] / scale[j]) < 1e-14, j] = 0
+        for some, joint in self._log_joint(original, np.arange(len(self._levels))):
+            yield some, special.softmax(joint, axis=1)
+
+    def _with_covariates(self, values: Array, x: Array | None) -> Draws:
+        return Draws(values if x is None else values + self._kept("beta") @ x.T)
+
+    def response(self, z: Array, x: Array | None = None, part: int = 0) -> Draws:
+        """The clusters' effects, averaged by how likely each cluster is at these exposures."""
+        parts = [np.einsum("sw,swm->sm", self._levels[s], p) for s, p in self._chances(z)]
+        return self._with_covariates(np.concatenate(parts), x)
+
+    def predict(
+        self, rows: Any = None, *, covariates: bool = False, level: float = 0.95
+    ) -> pd.DataFrame:
+        """Each person's effect, level included, with the doubt about their cluster.
+
+        New rows are placed by their exposures alone. Covariate terms are zero, unless
+        `covariates` asks for each row's own.
+        """
+        if rows is None:
+            z, x, labels = self.cohort.z, self.cohort.x if covariates else None, self.cohort.rows
+        else:
+            z, x, labels = new_rows(self.cohort, rows, covariates=covariates)
+        heights = stream(self.posterior.seed).random((len(self._levels), 1, 1))
+        tables = []
+        for start in range(0, len(z), PREDICT_CHUNK):
+            chunk = slice(start, start + PREDICT_CHUNK)
+            if rows is None:
+                clusters = self.posterior.pooled("partition")[:, chunk]
+            else:
+                clusters = np.concatenate(
+                    [
+                        (p.cumsum(axis=1)[:, :-1] <= heights[s]).sum(axis=1)
+                        for s, p in self._chances(z[chunk])
+                    ]
+                )
+            values = np.take_along_axis(self._levels, clusters, axis=1)
+            draws = self._with_covariates(values, None if x is None else x[chunk])
+            tables.append(estimate_table(draws, pd.Index(labels[chunk], name="row"), level))
+        return pd.concat(tables)
+
+    def coefficients(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
+        draws = Draws(self.posterior.pooled("beta"))
+        return self.term_table(draws, self.cohort.terms, level, scale)
+
+    def baseline(self, *, level: float = 0.95) -> pd.DataFrame:
+        """The hazard of the unexposed in each interval, at average covariates."""
+        if self.pieces is None:
+            raise InputError("Only a fit with hazard='excess' has a piecewise baseline.")
+        return self.pieces.table(self.cohort, self.posterior.pooled("baseline"), level)
+
+    def criteria(self) -> pd.DataFrame:
+        """DIC and WAIC with the clusters summed out.
+
+        `joint` is of the standardised exposures and the outcome; `outcome` is given the exposures.
+        """
+        return self._criteria.copy()
+
+    @cached_property
+    def _criteria(self) -> pd.DataFrame:
+        return information_criteria(self._log_likelihoods(), ["joint", "outcome"])
+
+    def _log_likelihoods(self) -> Iterator[Array]:
+        effect, beta = self.posterior.pooled("effect"), self._kept("beta")
+        names = self.posterior.labels.keys() & {"sigma", "shape", "baseline"}
+        nuisance = self._kept(names.pop()) if names else np.zeros(len(effect))
+        draws = np.arange(0, len(effect), max(1, len(effect) // CRITERIA_DRAWS))
+        x = self.cohort.x - self.centre
+        for some, joints in self._log_joint(exposure_values(self.cohort), draws):
+            for s, joint in zip(some, joints, strict=True):
+                predictor = effect[s, :, None] + x @ beta[s]
+                outcome = log_likelihood(self.cohort, self.pieces, predictor, nuisance[s])
+                both = _log_sum(joint + outcome)
+                yield np.stack([both, both - _log_sum(joint)])
+
+
+def _log_sum(logs: Array) -> Array:
+    """Down the columns. SciPy's `logsumexp` takes several times as long."""
+    top = logs.max(axis=0)
+    return top + np.log(np.exp(logs - top).sum(axis=0))

@@ -1,0 +1,98 @@
+"""The priors. Gamma priors are (shape, rate), and normal ones (mean, variance)."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import field
+from typing import Any
+
+from coexpose.errors import InputError, check_between, check_choice
+from coexpose.storage.records import record
+
+Pair = tuple[float, float]
+
+
+@record("profiles.Prior")
+class ProfilesPrior:
+    """Exposures are standardised first; so are the outcome and covariates, if `standardise`."""
+
+    alpha: Pair = (2.0, 1.0)  # gamma; larger values make more clusters
+    alpha_range: Pair | None = None  # a uniform prior instead
+    # The SD of the clusters' means about the overall mean. None is each exposure's range.
+    mean_sd: float | None = 1.5
+    # By exposure, a normal prior instead, in its own units (their logs, for a log-normal profile).
+    means: Mapping[str, Pair] = field(default_factory=dict)
+    # A cluster's precision is Wishart with d + extra_df degrees of freedom and inverse scale
+    # d x spread x the sample covariance. For independent normals d is 1.
+    extra_df: float = 2.0
+    spread: float = 1.0
+    sd_limit: float | None = None  # independent normals only: SDs uniform up to this instead
+    dirichlet: float = 1.0  # for categories, and for zero against positive
+    effect_scale: float = 2.5  # of the t(7) prior on each cluster's effect
+    coefficient_scale: float = 2.5  # and on each covariate's
+    residual_precision: Pair = (2.5, 2.5)  # gamma
+    weibull_shape: Pair = (2.5, 1.0)  # gamma
+    excess: Pair | None = None  # a normal prior on each excess hazard ratio, cut at -1, instead
+    baseline: tuple[Pair, ...] | None = None  # gamma, an interval, per unit of the time column
+    standardise: bool = True
+
+    def __post_init__(self) -> None:
+        for name in ("alpha", "residual_precision", "weibull_shape"):
+            _check_pair(name, getattr(self, name), 0)
+        for name in ("spread", "dirichlet", "effect_scale", "coefficient_scale"):
+            check_between(name, getattr(self, name), 0)
+        for name in ("mean_sd", "sd_limit"):
+            if getattr(self, name) is not None:
+                check_between(name, getattr(self, name), 0)
+        check_between("extra_df", self.extra_df, -1)
+        check_choice("standardise", self.standardise, [True, False])
+        if self.alpha_range is not None:
+            _check_pair("alpha_range", self.alpha_range, 0)
+            check_between("the top of alpha_range", self.alpha_range[1], self.alpha_range[0])
+        if not isinstance(self.means, Mapping):
+            raise InputError("means must be a dict from exposure to (mean, variance).")
+        for name, pair in self.means.items():
+            _check_pair(f"means[{name!r}]", pair, -math.inf)
+        _check_hazard(self.excess, self.baseline)
+
+
+@record("profiles.ExcessHazardPrior")
+class ExcessHazardPrior:
+    """The priors of `excess_hazard`."""
+
+    # Normal, on each excess hazard ratio per unit of dose. Left out, it has mean 0 and an SD of 5
+    # at the dose's root mean square.
+    excess: Pair | None = None
+    baseline: tuple[Pair, ...] | None = None  # gamma, an interval, per unit of the time column
+    coefficient_sd: float = 2.5  # of the normal prior on each covariate's log ratio per SD
+
+    def __post_init__(self) -> None:
+        check_between("coefficient_sd", self.coefficient_sd, 0)
+        _check_hazard(self.excess, self.baseline)
+
+
+def _check_pair(name: str, pair: Any, first_above: float) -> None:
+    if not isinstance(pair, tuple | list) or len(pair) != 2:
+        raise InputError(f"{name}={pair!r} cannot be used. Give two numbers.")
+    check_between(name, pair[0], first_above)
+    check_between(name, pair[1], 0)
+
+
+def _check_hazard(excess: Any, baseline: Any) -> None:
+    if excess is not None:
+        _check_pair("excess", excess, -1)
+    if baseline is not None:
+        for pair in baseline if isinstance(baseline, tuple | list) else [baseline]:
+            _check_pair("baseline", pair, 0)
+
+
+PRESETS = {
+    "premium": ProfilesPrior(mean_sd=None, standardise=False),
+    "mmpack": ProfilesPrior(mean_sd=None, extra_df=0.0),
+}
+
+
+def choose_prior(prior: ProfilesPrior | str | None) -> ProfilesPrior:
+    if isinstance(prior, ProfilesPrior):
+        return prior
+    check_choice("prior", prior, [None, *PRESETS])
+    return ProfilesPrior() if prior is None else PRESETS[prior]
