@@ -9,7 +9,8 @@ import math
 import os
 import time
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Generic, TypedDict, TypeVar, Unpack
 
@@ -35,6 +36,7 @@ State = TypeVar("State")
 Trace = dict[str, Array]
 
 CHECKPOINT_SECONDS = 10.0
+SETTLING = 0.1  # the share of warm-up that a warm start still takes
 FEWEST_DRAWS = 4  # a chain; R-hat is undefined below it
 
 
@@ -69,9 +71,25 @@ class Sampler(ABC, Generic[State]):
         """Adapt to all chains' (chains, steps, ...) draws in round `finished` of warm-up."""
         return states
 
+    def adopt(self, states: list[State], rng: np.random.Generator) -> State | None:
+        """A tuned start from the last `states` of a run on similar data, such as an imputed copy.
+
+        It takes the place of `states[0]`, and is not tuned again. None asks for a cold start.
+        """
+        return None
+
     def conclude(self, states: list[State]) -> Trace:
         """Arrays that the chains gathered in their states, to keep beside the draws."""
         return {}
+
+
+@dataclass(frozen=True)
+class Relay:
+    """Carries chains from one call of a method to the next, which may make several runs."""
+
+    earlier: Sequence[Sequence[Any]] = ()  # by run: the states to adopt, one chain's first
+    paused: dict[str, "_Run"] = field(default_factory=dict)  # runs to continue, by their digest
+    finished: list[Sequence[Any]] = field(default_factory=list)  # by run: this call's last states
 
 
 class ChainOptions(TypedDict, total=False):
@@ -83,6 +101,7 @@ class ChainOptions(TypedDict, total=False):
     ess: float
     max_time: float | None
     checkpoint: str | os.PathLike[str] | None
+    relay: Relay | None  # for wrappers, not users
 
 
 @dataclass(frozen=True)
@@ -93,6 +112,7 @@ class _Settings:
     ess: float = 400
     max_time: float | None = None
     checkpoint: str | os.PathLike[str] | None = None
+    relay: Relay | None = None
 
     def __post_init__(self) -> None:
         check_whole("chains", self.chains, 1)
@@ -118,6 +138,7 @@ class _Run:
     traces: tuple[Trace, ...] = ()  # of this stage, each (chains, steps, ...)
     next_check: int = 0
     suspects: tuple[str, ...] = ()
+    adopted: bool = False
 
     def joined(self) -> "_Run":
         if len(self.traces) < 2:
@@ -141,7 +162,7 @@ def run_chains(
     if unknown := sorted(options.keys() - ChainOptions.__annotations__.keys()):
         raise InputError(
             f"{sampler.title} has no option {unknown[0]!r}. "
-            f"Its chains take {', '.join(ChainOptions.__annotations__)}."
+            f"Its chains take {', '.join(list(ChainOptions.__annotations__)[:-1])}."
         )
     settings, workers = _Settings(**options), count_jobs(jobs)
     with one_blas_thread(), progress_bar(sampler.title, progress) as update:
@@ -175,13 +196,19 @@ class _Runner:
         finally:
             self._save()
         run = self.run.joined()
+        if relay := self.settings.relay:
+            relay.paused[run.model] = run
+            relay.finished.append(run.states)
         draws = run.traces[0] | self.sampler.conclude(list(run.states))
         labels = self.sampler.labels
         return Posterior(draws, labels, ending, self.warmup, self.settings.ess, run.seed)
 
     def _begin(self, seed: int | None) -> _Run:
         chains, path = self.settings.chains, self.settings.checkpoint
-        model = "" if path is None else joblib.hash((self.sampler, chains, self.warmup))
+        relay = self.settings.relay
+        model = joblib.hash((self.sampler, chains, self.warmup)) if path or relay else ""
+        if relay and model in relay.paused:
+            return relay.paused[model]
         if path is not None and Path(path).expanduser().exists():
             run = read_record(path, "checkpoint")
             if run.model != model or seed not in (None, run.seed):
@@ -191,22 +218,39 @@ class _Runner:
                 )
             return run
         seed = choose_seed(seed)
-        states = tuple(self.sampler.start(c, stream(seed, c, 0)) for c in range(chains))
-        run = _Run(model, seed, states)
+        if states := self._adopt(seed):
+            run = _Run(model, seed, states, stage=len(self.sampler.rounds) - 1, adopted=True)
+        else:
+            states = tuple(self.sampler.start(c, stream(seed, c, 0)) for c in range(chains))
+            run = _Run(model, seed, states)
         if path is not None:
             # A path that cannot be written is better found now than after an hour.
             write_record(path, run, "checkpoint")
         return run
 
+    def _adopt(self, seed: int) -> tuple[Any, ...]:
+        relay = self.settings.relay
+        if relay is None or len(relay.finished) >= len(relay.earlier):
+            return ()
+        earlier, states = list(relay.earlier[len(relay.finished)]), []
+        for chain in range(self.settings.chains):
+            first = chain % len(earlier)
+            turned = copy.deepcopy(earlier[first:] + earlier[:first])
+            states.append(self.sampler.adopt(turned, stream(seed, chain, 0)))
+        return () if states[0] is None else tuple(states)
+
     def _warm_up(self) -> None:
         rounds = self.sampler.rounds
         while (stage := self.run.stage) < len(rounds):
-            length = max(1, round(self.warmup * rounds[stage] / sum(rounds)))
+            share = SETTLING if self.run.adopted else rounds[stage] / sum(rounds)
+            length = max(1, round(self.warmup * share))
             while self.run.steps < length and not (self.run.steps and self._out_of_time()):
                 self.update(0.0, f"warming up ({stage + 1} of {len(rounds)})")
                 self._advance(1 if self._out_of_time() else length - self.run.steps)
             run = self.run.joined()
-            states = self.sampler.tune(list(run.states), run.traces[0], stage)
+            states = list(run.states)
+            if not run.adopted:
+                states = self.sampler.tune(states, run.traces[0], stage)
             self.run = replace(run, states=tuple(states), stage=stage + 1, steps=0, traces=())
 
     def _sample(self) -> Ending:
