@@ -52,13 +52,13 @@ class Effects(Fit):
         return list(self.model.lags)
 
     def lags(self, per: Per = 1, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
-        """The effect of a rise of `per` at each lag. On a curve, the rise is from the median."""
+        """The effect of a rise of `per` at each lag. On a curve, its `start` is the median."""
 
         def table(name: str) -> pd.DataFrame:
             days = self.model.lags[name].days
             effect = self._pooled(self._rise(name, per, np.eye(len(days))))
             risks = risk_table(effect, pd.Index(days, name="lag"), level, scale)
-            return risks.assign(per=self._units(name, per))
+            return risks.assign(**self._step(name, per))
 
         return self._by_exposure(None, table)
 
@@ -69,9 +69,7 @@ class Effects(Fit):
 
         def table(name: str) -> pd.DataFrame:
             effect = self._pooled(self._rise(name, per, self._span(name, lags)))
-            return risk_table(effect, pd.Index([0]), level, scale).assign(
-                per=self._units(name, per)
-            )
+            return risk_table(effect, pd.Index([0]), level, scale).assign(**self._step(name, per))
 
         return self._by_exposure(None, table).droplevel(1)
 
@@ -148,8 +146,8 @@ class Effects(Fit):
         check_choice("direction", direction, get_args(Direction))
 
         def table(name: str) -> pd.DataFrame:
-            asked = by_exposure("reference", reference, self.exposures).get(name)
-            asked = ("minimum" if name in self.model.curves else 0) if asked is None else asked
+            usual = "minimum" if name in self.model.curves else 0
+            asked = by_exposure("reference", reference, self.exposures).get(name, usual)
             bases = [self._reference(name, asked, [part]) for part in self.parts]
             sums = [
                 part.attributable(name, base, direction, stream(self.seed, 1, k))
@@ -177,7 +175,7 @@ class Effects(Fit):
         def table(name: str) -> pd.DataFrame:
             effects = self._rise(name, per, self._span(name, None))
             rows = [risk_table(e, index[[k]], level, scale) for k, e in enumerate(effects)]
-            return pd.concat(rows).assign(per=self._units(name, per))
+            return pd.concat(rows).assign(**self._step(name, per))
 
         return self._by_exposure(None, table)
 
@@ -213,9 +211,15 @@ class Effects(Fit):
         return pd.concat({part.days.site: table(part) for part in self.parts}, names=["site"])
 
     def _rise(self, name: str, per: Per, spans: Array) -> list[Estimate]:
-        base = float(self.percentiles(name, 50)) if name in self.model.curves else 0.0
-        value = np.array([base + self._units(name, per)])
+        step = self._step(name, per)
+        base = step.get("start", 0.0)
+        value = np.array([base + step["per"]])
         return [part.effect(name, value, base, spans) for part in self.parts]
+
+    def _step(self, name: str, per: Per) -> dict[str, float]:
+        """The columns that say which rise a row is about. On a line, its start is immaterial."""
+        start = {"start": float(self.percentiles(name, 50))} if name in self.model.curves else {}
+        return {"per": self._units(name, per), **start}
 
     def _units(self, name: str, per: Per) -> float:
         units = by_exposure("per", per, self.exposures).get(name, 1)
@@ -241,7 +245,8 @@ class Effects(Fit):
         check_whole("points", points, 2)
         asked = by_exposure("at", at, self.exposures).get(name)
         if asked is None:
-            return np.linspace(*self.percentiles(name, [0, 100]), points)
+            low, high = self.percentiles(name, [0, 100])
+            return np.linspace(low, high, points)
         for value in np.ravel(asked).tolist() or [None]:
             check_between("at", value, -np.inf)
         return np.ravel(asked).astype(float)

@@ -22,7 +22,7 @@ from coexpose.methods.gam.estimation import fit_site
 from coexpose.methods.gam.model import GamPrior
 from coexpose.methods.gam.site import SiteFit
 from coexpose.results.fit import Exhibit
-from coexpose.results.tables import COLUMNS, estimate_table
+from coexpose.results.tables import COLUMNS, Scale, estimate_table
 from coexpose.sampling.parallel import one_blas_thread
 from coexpose.storage.records import record
 
@@ -179,7 +179,12 @@ class GamFit(Effects):
         return self._by_site(table)
 
     def sensitivity(
-        self, per: Per = 1, trend_df: Sequence[float] = TREND_DFS, *, level: float = 0.95
+        self,
+        per: Per = 1,
+        trend_df: Sequence[float] = TREND_DFS,
+        *,
+        level: float = 0.95,
+        scale: Scale = "link",
     ) -> pd.DataFrame:
         """The cumulative effects with an unpenalised trend of each `trend_df` a year.
 
@@ -190,7 +195,7 @@ class GamFit(Effects):
         for df in np.ravel(trend_df).tolist():
             refit = self._refit(df)
             blank = pd.DataFrame(np.nan, pd.Index(self.exposures, name="exposure"), COLUMNS)
-            tables[df] = blank if refit is None else refit.cumulative(per, level=level)
+            tables[df] = blank if refit is None else refit.cumulative(per, level=level, scale=scale)
         return pd.concat(tables, names=["trend_df"]).swaplevel().loc[self.exposures]
 
     def _refit(self, df: float) -> "GamFit | None":

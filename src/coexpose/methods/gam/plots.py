@@ -45,16 +45,18 @@ class GamPlots(Plots[GamFit]):
             for panel, name in zip(panels, self.fit.exposures, strict=True):
                 lags = self.fit.model.lags[name]
                 smooth = lags.shape in ("polynomial", "spline") or len(lags.days) > _MOST_POINTS
-                curve(panel, table.xs(name), f"Lag of {name} (days)", scale, points=not smooth)
+                curve(panel, _rows(table, name), f"Lag of {name} (days)", scale, points=not smooth)
                 _whole_numbers(panel)
         return panels[0]
 
-    def curves(self, ax: Axes | None = None, **options: Any) -> Axes:
-        table, scale = self.fit.curves(**options), options.get("scale", "link")
+    def curves(
+        self, ax: Axes | None = None, *, level: float = 0.95, scale: Scale = "link", **options: Any
+    ) -> Axes:
+        table = self.fit.curves(level=level, scale=scale, **options)
         names = list(table.index.unique("exposure"))
-        with self._by_exposure(ax, names, _label(scale, options.get("level", 0.95))) as panels:
+        with self._by_exposure(ax, names, _label(scale, level)) as panels:
             for panel, name in zip(panels, names, strict=True):
-                own = table.xs(name)
+                own = _rows(table, name)
                 curve(panel, own, f"{name}, against {own['reference'].iloc[0]:.3g}", scale)
                 for edge in self.fit.percentiles(name, [1, 99]):
                     label = "1st and 99th percentiles"
@@ -71,10 +73,10 @@ class GamPlots(Plots[GamFit]):
         scale: Scale = "link",
     ) -> Axes:
         name = self._one(exposure)
-        table = self.fit.surface(name, reference=reference, points=points, scale=scale).xs(name)
+        table = self.fit.surface(name, reference=reference, points=points, scale=scale)
         label = f"{_SCALES[scale]}, against {table['reference'].iloc[0]:.3g}"
         with self.canvas(ax, size=(4.8, 3.4)) as (panel,):
-            surface(panel, table.rename_axis([name, "Lag (days)"]), label, scale)
+            surface(panel, _rows(table, name).rename_axis([name, "Lag (days)"]), label, scale)
             panel.yaxis.set_major_locator(ticker.MaxNLocator(integer=True))
         return panel
 
@@ -92,8 +94,8 @@ class GamPlots(Plots[GamFit]):
         name = self._one(exposure)
         values = self.fit.percentiles(name, [1, 99]) if at is None else at
         table = self.fit.surface(name, at=values, reference=reference, level=level, scale=scale)
-        lines = table.xs(name).rename(lambda value: f"{value:.3g}", level="value")
-        label = f"{_label(scale, level)}, against {table['reference'].iloc[0]:.3g}"
+        lines = _rows(table, name).rename(lambda value: f"{value:.3g}", level="value")
+        label = f"{_label(scale, level)} against {table['reference'].iloc[0]:.3g}"
         with self.canvas(ax, ylabel=label) as (panel,):
             curve(panel, lines.rename_axis([name, None]), "Lag (days)", scale)
             _whole_numbers(panel)
@@ -109,7 +111,7 @@ class GamPlots(Plots[GamFit]):
         size = rows_size(table.index.get_level_values(1), panels=len(names))
         with self.canvas(ax, len(names), size=size, sharey=True) as panels:
             for panel, name in zip(panels, names, strict=True):
-                forest(panel, table.xs(name), _label(scale, level, per), scale)
+                forest(panel, _rows(table, name), _label(scale, level, per), scale)
                 panel.axhline(len(self.fit.parts) - 0.5, color=style.GREY, linewidth=0.5)
                 panel.set_title(style.wrap(name))
         return panels[0]
@@ -121,18 +123,20 @@ class GamPlots(Plots[GamFit]):
         per: Per = 1,
         trend_df: Sequence[float] = TREND_DFS,
         level: float = 0.95,
+        scale: Scale = "link",
     ) -> Axes:
-        table, own = self.fit.sensitivity(per, trend_df, level=level), self.fit.cumulative(per)
-        with self._by_exposure(ax, self.fit.exposures, _label("link", level, per)) as panels:
+        table = self.fit.sensitivity(per, trend_df, level=level, scale=scale)
+        own = self.fit.cumulative(per, scale=scale)
+        with self._by_exposure(ax, self.fit.exposures, _label(scale, level, per)) as panels:
             for panel, name in zip(panels, self.fit.exposures, strict=True):
-                curve(panel, table.xs(name), "Df a year for the trend", points=True)
+                curve(panel, _rows(table, name), "Df a year for the trend", scale, points=True)
                 line = own["estimate"][name]
                 panel.axhline(line, color=style.colour(1), linestyle="--", label="This fit")
                 panel.set_title(style.wrap(name))
         return panels[0]
 
     def series(self, ax: Axes | None = None) -> Axes:
-        """The counts with their fit, and below them each exposure. Lines break at gaps."""
+        """The counts with their fit, and below them each exposure. The fit breaks at gaps."""
         names, parts = self.fit.exposures, self.fit.parts[:SITES_DRAWN]
         layout = {"size": (style.PAGE_WIDTH, 1.7), "columns": 1, "sharex": True}
         with self.canvas(ax, 1 + len(names), **layout) as panels:
@@ -142,7 +146,7 @@ class GamPlots(Plots[GamFit]):
                 when = np.insert(days.dates, breaks, days.dates[breaks])
                 fitted = np.full(len(days.day), np.nan)
                 fitted[part.used] = part.fitted
-                thin = {"color": colour, "linewidth": 0.4, "rasterized": True}
+                thin: dict[str, Any] = {"color": colour, "linewidth": 0.4, "rasterized": True}
                 for panel, own in zip(panels, [days.outcome, *days.exposures], strict=True):
                     panel.plot(days.dates, own.values, ".", markersize=1.2, alpha=0.6, **thin)
                     panel.set_ylabel(style.wrap(own.name, 20))
@@ -159,7 +163,7 @@ class GamPlots(Plots[GamFit]):
         names = list(table.index.unique("term"))
         with self.canvas(ax, len(names), size=(3.5, 2.5), ylabel=_label("link", level)) as panels:
             for panel, name in zip(panels, names, strict=True):
-                own = table.xs(name, level="term")
+                own = _rows(table, name, "term")
                 if name == TREND:  # Matplotlib counts days from 1970
                     own = own.rename(lambda year: (year - 1970) * YEAR, level="value")
                 curve(panel, own, "Date" if name == TREND else name)
@@ -210,8 +214,18 @@ class GamPlots(Plots[GamFit]):
         return table[table.index.isin(table.index.unique("site")[:SITES_DRAWN], level="site")]
 
 
+def _rows(table: pd.DataFrame, name: str, level: str = "exposure") -> pd.DataFrame:
+    return pd.DataFrame(table.xs(name, level=level))
+
+
 def _label(scale: Scale, level: float, per: Per | None = None) -> str:
-    units = " per IQR" if isinstance(per, str) else f" per {per:g}" if np.isscalar(per) else ""
+    units = (
+        " per IQR"
+        if isinstance(per, str)
+        else f" per {per:g}"
+        if isinstance(per, int | float)
+        else ""
+    )
     return f"{_SCALES[scale]}{units} ({100 * level:g}% interval)"
 
 

@@ -41,6 +41,7 @@ def pool(estimates: Sequence[Estimate]) -> Pooled:
         best = np.argmin([restricted_deviance(tau) for tau in grid], axis=0)
         tau, gap = np.take_along_axis(grid, best[None], axis=0)[0], (high - low) / 32
         low, high = np.maximum(tau - gap, 0), tau + gap
+    tau = np.where(restricted_deviance(0 * tau) < restricted_deviance(tau) + 1e-10, 0, tau)
     weights, mean, squares = weigh(tau**2)
     se = np.sqrt(np.maximum(1, squares / (sites - 1)) / weights.sum(axis=0)) * ~exact
     return Pooled(Normal(mean, np.diag(se), sites - 1), tau, weigh(0 * tau)[2])

@@ -78,8 +78,7 @@ class SiteFit:
         """Percentiles 1 to 99, and which has the least cumulative risk: first, then by draw."""
         grid = np.percentile(self.values(name), np.arange(1, 100))
         risks = self.effect(name, grid, grid[0], np.ones((1, len(self.model.lags[name].days))))
-        draws = _draws(risks, rng)
-        return grid, np.argmin([draws.mean, *draws.values], axis=1)
+        return grid, np.argmin([risks.mean, *_draws(risks, rng).values], axis=1)
 
     def attributable(
         self, name: str, reference: float, direction: Direction, rng: np.random.Generator

@@ -20,6 +20,11 @@ def notes(parts: Sequence[SiteFit]) -> list[str]:
     model, found = parts[0].model, []
     if model.likelihood != model.family:
         found.append("Overdispersion is negative binomial, since quasi-Poisson has no likelihood.")
+    if model.curves:
+        found.append(
+            f"The effect of {listed(model.curves)} is a curve, so a rise per so many units holds "
+            "only from its `start`, the median. See the exposure-response curve."
+        )
     if widened := [part.days.site for part in parts if part.widened]:
         found.append(
             f"The dispersion rises with the mean{f' at {listed(widened)}' if widened[0] else ''}, "
@@ -44,7 +49,8 @@ def _covariate(covariate: Confounder) -> str:
     shape = ""
     if covariate.k or covariate.df:
         shape = f"P-spline, k = {covariate.k}" if covariate.k else f"spline, {covariate.df} df"
-    details = ", ".join(filter(None, [shape, covariate.lags.last and covariate.lags.words]))
+    lags = covariate.lags.words if covariate.lags.last else ""
+    details = ", ".join(filter(None, [shape, lags]))
     return f"{covariate.variable.name} [{details}]" if details else covariate.variable.name
 
 
