@@ -74,6 +74,17 @@ def test_study_options_reach_the_study(run):
     assert len(covariates["age"].terms) == 3
 
 
+def test_reader_options_reach_the_reader(run):
+    cohort = pd.read_csv("cohort.csv")
+    cohort.loc[:9, "age"] = -999
+    with pd.ExcelWriter("book.xlsx") as book:
+        cohort.head(3).to_excel(book, sheet_name="notes", index=False)
+        cohort.to_excel(book, sheet_name="people", index=False)
+    for sheet in ("people", "2"):
+        done = run(f"describe {STUDY.replace('cohort.csv', 'book.xlsx')} --sheet {sheet} --na -999")
+        assert "10 missing age" in done.out
+
+
 def test_survival_from_joined_files(run):
     cohort = pd.read_csv("cohort.csv")
     deaths = pd.DataFrame({"id": cohort["id"], "months": cohort["age"] * 1.5})
@@ -140,6 +151,7 @@ def test_all_leaves_out_the_methods_that_refuse(run, stand_in, monkeypatch):
     done = run(f"fit {STUDY} --method all --out out")
     assert (done.status, done.err) == (0, "Leaving out npb: no\n")
     assert Path("out/linear.nc").exists()
+    assert run(f"fit {STUDY} --method all --quantile 2").err.startswith("Error: quantile")
 
 
 def test_one_failure_does_not_lose_the_others(run, stand_in):

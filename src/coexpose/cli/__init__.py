@@ -5,6 +5,7 @@ Modules here import pandas and the methods inside their functions, so that `--he
 
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -27,16 +28,10 @@ app = App(
     ),
 )
 
-_COMMANDS = {
-    "demo": "Analyse a made-up cohort, and write its report.",
-    "describe": "Check a study's file, and show who is in it.",
-    "fit": "Fit mixture models to a cohort, and write the report, tables and figures.",
-    "series": "Fit a distributed-lag model to daily counts.",
-    "copula": "Regress several biomarkers, with their non-detects, on their determinants.",
-    "report": "Write the report of saved fits.",
-}
-for _place, (_name, _help) in enumerate(_COMMANDS.items()):
-    app.command(f"coexpose.cli.{_name}:{_name}", name=_name, help=_help, sort_key=_place)
+# Each is the function of its own name in the module of that name.
+_COMMANDS = ("demo", "describe", "fit", "series", "copula", "report")
+for _place, _name in enumerate(_COMMANDS):
+    app.command(getattr(import_module(f"coexpose.cli.{_name}"), _name), sort_key=_place)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

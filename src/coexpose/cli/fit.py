@@ -31,14 +31,18 @@ def fit(
     arguments = models.arguments(chains)
     jobs, refusals = {}, {}
     for method, own in arguments.items():
-        job = partial(getattr(cx, method), study, **common, **own)
-        try:
+        plain = partial(getattr(cx, method), study, **common)
+        if method not in models.method:
+            # `all` passes over a method that cannot fit the study, but never over a bad option.
+            try:
+                jobs[method] = rehearsed(plain)
+            except InputError as error:
+                refusals[method] = error
+                continue
+        if own or method not in jobs:
+            job = partial(plain, **own)
             # A lone method makes its own checks before it samples.
             jobs[method] = job if len(arguments) == 1 else rehearsed(job)
-        except InputError as error:
-            if "all" not in models.method:
-                raise
-            refusals[method] = error
     if not jobs:
         raise InputError(f"No method can fit this study. linear says: {refusals['linear']}")
     for method, refusal in refusals.items():

@@ -12,14 +12,14 @@ from coexpose.cli import messages
 from coexpose.cli.config import config_text
 from coexpose.cli.options import Output
 from coexpose.errors import InputError
-from coexpose.methods import METHODS
+from coexpose.methods import METHODS, SPECIAL_METHODS
 from coexpose.storage.atomic import write_atomically
 
 if TYPE_CHECKING:
     from coexpose.reporting.sections import Section
     from coexpose.results.fit import Fit
 
-_SECTIONS = (*METHODS, "study", "simulate", "compare")
+_SECTIONS = (*METHODS, *SPECIAL_METHODS, "study", "simulate", "compare")
 _REPORT = ("report.html", *(f"{sub}/{key}_*" for sub in ("tables", "figures") for key in _SECTIONS))
 _RUN = ("analysis.toml", *(f"{key}.nc" for key in _SECTIONS))
 

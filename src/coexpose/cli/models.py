@@ -10,10 +10,11 @@ from typing import Annotated, Any, get_args
 from cyclopts import Parameter
 
 import coexpose as cx
-from coexpose.cli.options import Chains, given, pairs, panel
+from coexpose.cli.options import Chains, Columns, given, pairs, panel
 from coexpose.errors import InputError, check_choice
-from coexpose.methods import COHORT_METHODS
+from coexpose.methods import COHORT_METHODS, SPECIAL_METHODS
 
+_CHOICES = (*COHORT_METHODS, *SPECIAL_METHODS, "all")
 _RUNNING = {"study", "seed", "jobs", "progress"}
 _CHAIN_OPTIONS = {field.name for field in dataclasses.fields(Chains)}
 
@@ -21,9 +22,7 @@ _CHAIN_OPTIONS = {field.name for field in dataclasses.fields(Chains)}
 @panel("Methods", 2)
 @dataclass(frozen=True, kw_only=True)
 class Models:
-    method: Annotated[
-        tuple[str, ...], Parameter(choices=(*COHORT_METHODS, "all"), metavar="METHOD...")
-    ] = ("bkmr",)
+    method: Annotated[tuple[str, ...], Parameter(choices=_CHOICES, metavar="METHOD...")] = ("bkmr",)
     "One or more: bkmr unless given. all is every method that suits the study."
     selection: str | None = None
     "bkmr: component, hierarchical or none. profiles: none or component."
@@ -36,21 +35,34 @@ class Models:
     supervised: Annotated[bool | None, Parameter(negative="--unsupervised")] = None
     "profiles: whether the outcome helps to form the clusters."
     clusters: int | None = None
-    "profiles: how many clusters to report."
+    "profiles: a fixed number of clusters. Left out, it is estimated."
+    covariance: str | None = None
+    "profiles: full or diagonal, for the exposures within a cluster."
+    lognormal: Annotated[bool | None, Parameter(negative="--no-lognormal")] = None
+    "profiles: model the exposures' logs, with a mass at zero."
+    hazard: str | None = None
+    "profiles, for survival: weibull or excess."
+    cuts: tuple[float, ...] = ()
+    "profiles, excess_hazard: the times at which the baseline hazard changes."
+    doses: Columns = ()
+    "profiles: the exposures that are all zero in the reference cluster."
     quantile: tuple[float, ...] = ()
     "linear, plsi: quantiles of the outcome to model in place of its mean."
     q: int | None = None
     "qgcomp, wqs: how many quantile groups of each exposure."
     bootstrap: int | None = None
     "How many resamples, for the methods that take them."
+    imputations: int | None = None
+    "How many completed copies to pool, where there are non-detects or imputed blanks."
     set: Annotated[tuple[str, ...], Parameter(metavar="METHOD.OPTION=VALUE...")] = ()
     "Any option of one method, or a field of its prior: bkmr.ess=1000, npb.prior.FIELD=2."
 
     def arguments(self, chains: Chains) -> dict[str, dict[str, Any]]:
         """By method, its keyword arguments. An option goes to every method that takes it."""
         for method in self.method:
-            check_choice("--method", method, [*COHORT_METHODS, "all"])
-        methods = COHORT_METHODS if "all" in self.method else tuple(dict.fromkeys(self.method))
+            check_choice("--method", method, _CHOICES)
+        asked = (COHORT_METHODS if name == "all" else (name,) for name in self.method)
+        methods = tuple(dict.fromkeys(method for names in asked for method in names))
         quantile = self.quantile[0] if len(self.quantile) == 1 else self.quantile
         shared = given(**vars(self) | {"method": None, "set": None, "quantile": quantile})
         options = {method: _options(getattr(cx, method)) for method in methods}
