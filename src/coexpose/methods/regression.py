@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain
 from typing import TypedDict
 
@@ -57,17 +57,6 @@ def family_of(cohort: Cohort) -> Family:
     if cohort.time is not None:
         return families.Cox(cohort.time.analysed, cohort.y, _analysed(cohort.entry), **options)
     return _FAMILIES[cohort.family](cohort.y, **options)
-
-
-def with_trend(cohort: Cohort) -> Cohort:
-    """The cohort with its visits among the covariates: time confounds, and slopes need a mean."""
-    visit = cohort.visit
-    if visit is None or np.ptp(visit.values) == 0:
-        return cohort
-    if visit.name in [variable.name for variable in (*cohort.exposures, *cohort.covariates)]:
-        return cohort
-    note = f"A straight-line trend in {visit.name} was added to the covariates."
-    return replace(cohort, covariates=(*cohort.covariates, visit), notes=(*cohort.notes, note))
 
 
 def visits_of(cohort: Cohort, *, random_slope: bool = False, ar1: bool = False) -> Visits | None:

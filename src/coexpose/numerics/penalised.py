@@ -172,13 +172,14 @@ def fit(
                     information, factor, steps,
                 )  # fmt: skip
         rounding = 1e-11 * abs(objective) + 1e-9 * unit
-        for halving in range(_HALVINGS):
+        exact = family.quadratic and tangent is design
+        for halving in range(1 if exact else _HALVINGS):
             length = 0.5**halving
             trial = evaluate(coefficients + length * step)
             if -np.inf < trial[2] <= objective - 0.2 * length * gain + rounding:
                 break
         else:
-            if not (family.quadratic and tangent is design):
+            if not exact:
                 break
             previous = 0.0  # only rounding error stops an exact step, so the fit has stalled
             continue

@@ -160,7 +160,7 @@ def test_a_random_slope_gets_its_mean_and_agrees_with_statsmodels():
     spreads = ours[["random intercept SD", "random slope SD"]]
     assert_allclose(spreads, np.sqrt(np.diag(theirs.cov_re)), atol=1e-4)
     assert_allclose(ours["restricted log-likelihood"], theirs.llf, atol=1e-4)
-    assert "trend in visit was added" in fit.summary()
+    assert "visit was added to the covariates" in fit.summary()
 
 
 def test_a_subjects_weight_acts_as_copies_of_the_subject():

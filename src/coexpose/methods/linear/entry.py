@@ -9,11 +9,12 @@ import numpy as np
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
 from coexpose.data.study import cohort_of
-from coexpose.errors import InputError, check_between, check_choice
+from coexpose.errors import InputError, check_choice
 from coexpose.methods.linear import models
 from coexpose.methods.linear.fit import LinearFit, SeparateFits, exposure_columns, exposure_terms
 from coexpose.methods.linear.models import Model
-from coexpose.methods.regression import FEATURES, check_size, visits_of, with_trend
+from coexpose.methods.outcome_models import NAMES, quantiles_of, with_trend
+from coexpose.methods.regression import FEATURES, check_size, visits_of
 from coexpose.numerics.estimates import Normal
 from coexpose.sampling.parallel import one_blas_thread, parallel_map
 
@@ -66,16 +67,11 @@ def linear(
             "apart. Leave one of the two out."
         )
     cohort = with_trend(cohort_of(study))
-    cohort.require("linear", tuple(models.NAMES), FEATURES)
-    quantiles = () if quantile is None else _quantiles(cohort, quantile)
+    cohort.require("linear", tuple(NAMES), FEATURES)
+    quantiles = quantiles_of(cohort, quantile, mixed=random_slope or ar1)
 
     fitter: Fitter = partial(models.likelihood_model, robust=robust)
     if quantiles:
-        if random_slope or ar1:
-            raise InputError(
-                "random_slope and ar1 describe a model of the mean, and cannot be used with "
-                "`quantile`. Leave them out: the standard errors allow for `subject` anyway."
-            )
         fitter = partial(models.quantile_model, quantiles=quantiles)
     elif visits := visits_of(cohort, random_slope=random_slope, ar1=ar1):
         fitter = partial(models.mixed_model, visits=visits, reml=reml, robust=robust)
@@ -98,20 +94,6 @@ def linear(
         quantiles=quantiles,
         by_quantile=isinstance(quantile, Iterable),
     )
-
-
-def _quantiles(cohort: Cohort, asked: float | Sequence[float]) -> tuple[float, ...]:
-    quantiles = tuple(asked) if isinstance(asked, Iterable) else (asked,)
-    for tau in [asked] if isinstance(asked, str) else quantiles:
-        check_between("quantile", tau, 0, 1)
-    if not quantiles or len(set(quantiles)) < len(quantiles):
-        raise InputError(f"quantile={asked!r} cannot be used. Give one or more different numbers.")
-    if cohort.family != "gaussian":
-        raise InputError(
-            f"Quantile regression needs a continuous outcome, and {cohort.outcome.name!r} is "
-            f"{cohort.family}. Leave `quantile` out."
-        )
-    return tuple(map(float, quantiles))
 
 
 def _by_column(cohort: Cohort) -> Array:

@@ -10,10 +10,10 @@ import pandas as pd
 
 from coexpose.arrays import Array
 from coexpose.errors import InputError
+from coexpose.methods.outcome_models import OutcomeFit
 from coexpose.numerics.estimates import Normal
 from coexpose.numerics.multiplicity import q_values
 from coexpose.results.fit import Exhibit
-from coexpose.results.mixture import MixtureFit
 from coexpose.results.tables import Scale
 from coexpose.storage.records import record
 
@@ -32,7 +32,7 @@ def exposure_columns(z: Array, products: bool) -> Array:
 
 
 @record("linear.Fit")
-class LinearFit(MixtureFit):
+class LinearFit(OutcomeFit):
     """A regression with a slope for each exposure, and perhaps for each pair's product."""
 
     model: str  # such as "Cox regression"
@@ -40,8 +40,6 @@ class LinearFit(MixtureFit):
     estimates: tuple[Normal, ...]  # by part: exposures, products, covariates, any intercept
     figures: tuple[dict[str, float], ...]  # by part: what `statistics` shows
     products: bool
-    quantiles: tuple[float, ...]  # of the outcome; none for a model of the mean
-    by_quantile: bool  # the tables have a `quantile` level
 
     @property
     def method(self) -> str:
@@ -50,26 +48,6 @@ class LinearFit(MixtureFit):
     @property
     def title(self) -> str:
         return self.model + " with interactions" * self.products
-
-    @property
-    def parts(self) -> pd.Index | None:
-        if self.by_quantile:
-            return pd.Index(self.quantiles, name="quantile")
-        if self.cohort.family == "multinomial":
-            return pd.Index(self.cohort.outcome.levels[1:], name="category")
-        return None
-
-    @property
-    def ratio_name(self) -> str | None:
-        if self.quantiles and self.cohort.outcome.transform == "log":
-            return "ratio of quantiles"
-        return super().ratio_name
-
-    @property
-    def effect_label(self) -> str:
-        if len(self.quantiles) == 1:
-            return f"{super().effect_label} at its {self.quantiles[0]:g} quantile"
-        return super().effect_label
 
     @property
     def _terms(self) -> tuple[str, ...]:

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from coexpose.arrays import Array
-from coexpose.data.cohort import Cohort, Family
+from coexpose.data.cohort import Cohort
 from coexpose.errors import InputError
+from coexpose.methods.outcome_models import NAMES, sparse_notes, subject_df, variance_components
 from coexpose.methods.regression import (
     family_of,
     named_errors,
@@ -19,20 +18,9 @@ from coexpose.methods.regression import (
 )
 from coexpose.numerics.estimates import Normal
 from coexpose.numerics.families import NegativeBinomial
-from coexpose.numerics.mixed import MixedSolution, Visits, fit_mixed
+from coexpose.numerics.mixed import Visits, fit_mixed
 from coexpose.numerics.quantile import fit_quantile
 from coexpose.sampling.linearisation import linearised
-
-FEWEST_BEYOND = 5  # rows expected on the short side of a quantile
-FEW_EVENTS = 5  # for each term
-NAMES: dict[Family, str] = {
-    "gaussian": "Linear regression",
-    "binomial": "Logistic regression",
-    "poisson": "Poisson regression",
-    "negbin": "Negative binomial regression",
-    "multinomial": "Multinomial logistic regression",
-    "survival": "Cox regression",
-}
 
 
 @dataclass(frozen=True)
@@ -68,20 +56,7 @@ def likelihood_model(cohort: Cohort, columns: Array, names: Sequence[str], robus
         ties + uncertainty_words(cohort, robust=robust),
         tuple(Normal(whole.mean[part], whole.root[:, part], whole.df) for part in parts),
         (statistics,) * len(parts),
-        found.notes + _sparse_notes(cohort, solution.family.frequency, size),
-    )
-
-
-def _sparse_notes(cohort: Cohort, frequency: Array, terms: int) -> tuple[str, ...]:
-    if cohort.family not in ("binomial", "multinomial", "survival"):
-        return ()
-    counts = np.bincount(cohort.y.astype(np.int64), frequency)
-    events = int(counts[1] if cohort.family == "survival" else counts.min())
-    if events >= FEW_EVENTS * terms:
-        return ()
-    return (
-        f"There are only {events:,} rows with the rarest outcome for {terms} terms, so effects may "
-        "be exaggerated and their intervals unreliable. Fewer terms would be safer.",
+        found.notes + sparse_notes(cohort, size),
     )
 
 
@@ -89,15 +64,7 @@ def mixed_model(
     cohort: Cohort, columns: Array, names: Sequence[str], visits: Visits, reml: bool, robust: bool
 ) -> Model:
     terms, weights = terms_of(cohort, columns, names), row_options(cohort)["weights"]
-    y = cohort.y - family_of(cohort).offset
-    later = np.flatnonzero(~visits.first)
-    changes = terms.matrix[visits.order[later]] != terms.matrix[visits.order[later - 1]]
-    subjects, fixed = int(visits.first.sum()), int((~changes.any(axis=0)).sum())
-    if subjects <= fixed:
-        raise InputError(
-            f"The study has {subjects:,} subjects, and {fixed:,} terms that never change within a "
-            "subject. Use fewer terms, and do not list the subject among the covariates."
-        )
+    y, df = cohort.y - family_of(cohort).offset, subject_df(visits, terms.matrix)
     with named_errors(terms.names):
         found = fit_mixed(terms.matrix, y, visits, (), "reml" if reml else "ml", weights=weights)
     solution = found.solution
@@ -105,11 +72,10 @@ def mixed_model(
         estimate = uncertainty(cohort, solution, robust=True)
         errors = uncertainty_words(cohort)
     else:
-        # These degrees of freedom are those of a comparison between subjects, the fewest.
         covariance = found.scale * solution.unscaled_covariance
-        estimate = Normal.from_covariance(solution.coefficients, covariance, subjects - fixed)
+        estimate = Normal.from_covariance(solution.coefficients, covariance, df)
         errors = "Standard errors were model-based."
-    statistics = _variance_components(found)
+    statistics = variance_components(found.whitening, found.scale)
     if weights is None:
         statistics["restricted " * reml + "log-likelihood"] = -found.criterion
     details = (
@@ -120,30 +86,10 @@ def mixed_model(
     return Model("Linear mixed model", details, (terms.uncentred(estimate),), (statistics,))
 
 
-def _variance_components(found: MixedSolution) -> dict[str, float]:
-    whitening = found.whitening
-    effects = found.scale * whitening.effects_in_visit_units
-    intercept, slope = np.sqrt(effects.diagonal().clip(0))
-    statistics = {"residual SD": found.scale**0.5, "random intercept SD": intercept}
-    if whitening.visits.slope:
-        statistics["random slope SD"] = slope
-        statistics["intercept-slope correlation"] = effects[0, 1] / (intercept * slope or np.nan)
-    if whitening.visits.ar1:
-        statistics["AR(1) correlation"] = whitening.correlation
-        statistics["AR(1) gap between visits"] = whitening.visits.gap
-    return statistics
-
-
 def quantile_model(
     cohort: Cohort, columns: Array, names: Sequence[str], quantiles: Sequence[float]
 ) -> Model:
     terms, family = terms_of(cohort, columns, names), family_of(cohort)
-    for tau in quantiles:
-        if family.n * min(tau, 1 - tau) < FEWEST_BEYOND:
-            raise InputError(
-                f"quantile={tau:g} leaves fewer than {FEWEST_BEYOND} of the {family.n:,.0f} rows "
-                "beyond it, too few for an interval. Choose a quantile nearer 0.5."
-            )
     estimates, statistics = [], []
     for tau in quantiles:
         with named_errors(terms.names):
