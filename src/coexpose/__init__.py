@@ -26,6 +26,7 @@ _MODULES = {
         "Survival",
     ],
     "data.weather": ["WeatherTypes"],
+    "imputation.copies": ["impute"],
     "loading": ["load"],
     "methods.bkmr": ["BkmrPrior", "bkmr"],
     "methods.copula": ["CopulaPrior", "copula"],

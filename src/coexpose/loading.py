@@ -14,4 +14,5 @@ def load(path: str | os.PathLike[str]) -> Fit:
     for method in METHODS:
         if importlib.util.find_spec(f"coexpose.methods.{method}"):
             importlib.import_module(f"coexpose.methods.{method}")
+    importlib.import_module("coexpose.imputation.fit")
     return read_record(path, "fit")

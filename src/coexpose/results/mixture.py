@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -60,6 +60,10 @@ class MixtureFit(Fit):
     @abstractmethod
     def coefficients(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
         """By term: covariates, and exposures (per SD) where the method has such coefficients."""
+
+    def aligned(self, first: Self) -> Self:
+        """With arbitrary choices, such as clusters, made as in `first`, so that tables pool."""
+        return self
 
     @property
     def parts(self) -> pd.Index | None:

@@ -265,6 +265,8 @@ class _Runner:
                 self.update(self.run.steps / goal, f"{self.run.steps} draws a chain")
                 self._advance(goal - self.run.steps)
             run = self.run = self.run.joined()
+            if fixed and self.settings.relay:
+                return "draws"  # the wrapper judges these chains together with others
             traces = varying_parameters(run.traces[0], self.sampler.labels)
             shortfall, suspects = worst_shortfall(traces, ess, run.suspects)
             if shortfall <= 1:

@@ -24,7 +24,7 @@ def varying_parameters(draws: Mapping[str, Array], labels: Labels) -> dict[str, 
     return traces
 
 
-def effective_size(trace: Array, method: Literal["bulk", "tail"] = "bulk") -> float:
+def effective_size(trace: Array, method: Literal["bulk", "tail", "mean"] = "bulk") -> float:
     from arviz_stats.base import array_stats
 
     tails = (0.05, 0.95) if method == "tail" else None

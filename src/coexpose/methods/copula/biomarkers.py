@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from coexpose.arrays import Array
-from coexpose.data.cells import find_level
+from coexpose.data.cells import as_list, find_level
 from coexpose.data.checks import check_covariates
 from coexpose.data.cohort import FlowStep, Transform, Variable
 from coexpose.data.detection import detection_limits, limit_columns, measurement
 from coexpose.data.flow import Flow, flow_line
 from coexpose.data.new_rows import coded, new_design
-from coexpose.data.table import Table, as_list
+from coexpose.data.table import Table
 from coexpose.data.terms import Category, Flag, Limit, Smooth, Term
 from coexpose.data.variables import (
     FEW_VALUES,
@@ -185,7 +185,7 @@ def read_biomarkers(
     for variable in x:
         remedy = "Only outcomes can be censored: make it one, or use it as a category."
         table.refuse(variable.name, variable.censored & flow.kept, "is a non-detect", remedy)
-    notes = list(table.frame.attrs.get("coexpose_notes", ()))
+    notes = list(table.notes)
     settled = tuple(settle_covariate(v, adjusted[v.name], flow.kept, notes) for v in x)
     check_covariates(settled, int(flow.kept.sum()))
     biomarkers = Biomarkers(

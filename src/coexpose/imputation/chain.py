@@ -1,0 +1,222 @@
+"""The imputer's Markov chain.
+
+Its target is the model of the incomplete variables times the working model of the outcome, which
+makes it compatible with that model (Bartlett et al. 2015). A value is proposed from the first, below
+its limit if it has one, and accepted by the likelihood of the second.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations, product
+
+import numpy as np
+
+from coexpose.arrays import Array
+from coexpose.data.cohort import Cohort, Variable
+from coexpose.imputation import outcome
+from coexpose.imputation.columns import Column, column_of, holes, is_category, known_atoms
+from coexpose.imputation.joint import Block
+from coexpose.imputation.terms import evaluate
+from coexpose.sampling.memory import check_memory
+
+TRIES = 2  # proposals for each hole in a sweep
+
+
+@dataclass(frozen=True)
+class Gap:
+    """One variable's holes."""
+
+    column: Column
+    block: Block
+    atoms: Array  # its rows in the array of atoms
+    rows: Array  # the cohort's rows that have a hole, or whose subject has
+    owners: Array  # for each of `rows`, its position among the column's open units
+    of_row: Array  # (n,) each row's unit
+
+
+def without_limits(cohort: Cohort) -> Cohort:
+    """The cohort with no non-detects, if the user has asked for a substitute for them."""
+    if not cohort.substituted:
+        return cohort
+    return replace(
+        cohort,
+        outcome=replace(cohort.outcome, limits=None),
+        exposures=tuple(replace(v, limits=None) for v in cohort.exposures),
+        covariates=tuple(replace(v, limits=None) for v in cohort.covariates),
+    )
+
+
+class Chain:
+    def __init__(self, cohort: Cohort, rng: np.random.Generator) -> None:
+        self.cohort, self.rng, self.sweeps = without_limits(cohort), rng, 0
+        cohort, everyone = self.cohort, np.arange(cohort.n)
+        variables = _variables(cohort)
+        check_memory(f"Imputing {cohort.n:,} rows", 200.0 * cohort.n * len(variables), "Use fewer.")
+        grouping = cohort.subject or cohort.psu or cohort.strata
+        self.groups = grouping and np.unique(grouping.values, return_inverse=True)[1]
+
+        # Each incomplete variable's column, and each row's unit in it.
+        columns: dict[str, tuple[Column, Array]] = {}
+        for variable in filter(lambda v: holes(v).any(), variables):
+            once = _by_subject(variable, self.groups) if cohort.subject else None
+            of_row = everyone if once is None or self.groups is None else self.groups
+            columns[variable.name] = column_of(once or variable, rng), of_row
+        blocks = {v.name: known_atoms(v) for v in variables if v.name not in columns}
+        design = np.vstack([np.ones(cohort.n), *(atoms[:k] for atoms, k in blocks.values())]).T
+        for name, (column, of_row) in columns.items():
+            blocks[name] = column.atoms(column.start[of_row]), column.linear
+        self.atoms, places, linear = _stacked(blocks, cohort.n)
+        terms = _terms(cohort, variables, places, linear)
+        self.predictors = outcome.predictors(cohort, outcome.Structure(linear, terms, self.groups))
+
+        of_rows = [column for column, of_row in columns.values() if of_row is everyone]
+        of_groups = [column for column, of_row in columns.values() if of_row is not everyone]
+        self.lower = Block(of_rows, design, rng) if of_rows else None
+        self.upper = None
+        if self.groups is not None and columns:
+            means = np.column_stack([np.bincount(self.groups, term) for term in design.T])
+            means = means[:, : None if of_groups else 1] / means[:, :1]
+            self.upper = Block(of_groups, means, rng, self.lower.own if self.lower else 0)
+        self.gaps = []
+        for name, (column, of_row) in columns.items():
+            block = self.lower if of_row is everyone else self.upper
+            assert block is not None
+            rows = np.flatnonzero(np.isin(of_row, column.open))
+            owners = np.searchsorted(column.open, of_row[rows])
+            self.gaps.append(Gap(column, block, places[name], rows, owners, of_row))
+
+    def sweep(self) -> None:
+        """The first sweeps leave out the outcome, and the next ones climb to its model's mode."""
+        self.sweeps += 1
+        if self.lower and self.upper:
+            self.lower.draw_effects(self.rng, self.upper, np.asarray(self.groups))
+        for block in filter(None, [self.lower, self.upper]):
+            block.update(self.rng)
+        if self.sweeps > 15:
+            for predictor in self.predictors:
+                predictor.update(self.rng, self.atoms, self.sweeps < 35)
+        weights = [predictor.weights(len(self.atoms)) for predictor in self.predictors]
+        for gap in self.gaps:
+            if len(gap.rows):
+                self._refill(gap, weights)
+
+    def _refill(self, gap: Gap, weights: Sequence[Array]) -> None:
+        column, block, rows, owners = gap.column, gap.block, gap.rows, gap.owners
+        place, units = block.places[column], column.open
+        # No term multiplies two atoms of one variable, so the predictor is linear in them.
+        others = self.atoms[: weights[0].shape[1]].take(rows, axis=1)
+        slopes = np.array([matrix[gap.atoms] @ others for matrix in weights])
+        cells = np.ix_(gap.atoms, rows)
+        atoms, eta = self.atoms[cells], np.array([one.eta[rows] for one in self.predictors])
+        height = self._height(rows, eta)
+        for k in [*range(place.stop - place.start)] * TRIES:
+            latent = block.w[units, place]
+            latent[:, k] = block.propose(self.rng, units, place.start + k, column.high[units, k])
+            new_atoms = column.atoms(latent[owners])
+            new_eta = eta + np.einsum("par,ar->pr", slopes, new_atoms - atoms)
+            new_height = self._height(rows, new_eta)
+            taken = np.bincount(owners, new_height - height) > -self.rng.exponential(
+                size=len(units)
+            )
+            block.move(units[taken], place.start + k, latent[taken, k])
+            taken = taken[owners]
+            atoms, eta = np.where(taken, new_atoms, atoms), np.where(taken, new_eta, eta)
+            height = np.where(taken, new_height, height)
+        self.atoms[cells] = atoms
+        for predictor, values in zip(self.predictors, eta, strict=True):
+            predictor.eta[rows] = values
+
+    def _height(self, rows: Array, eta: Array) -> Array:
+        first, *rest = (
+            evaluate(p.rows, rows, e)[0] for p, e in zip(self.predictors, eta, strict=True)
+        )
+        return sum(rest, first)
+
+    def monitors(self) -> list[float]:
+        """Of each variable's imputed values: their sum, and their products with the outcome."""
+        found, first = [], self.predictors[0]
+        y = first.rows.y
+        for gap in self.gaps:
+            if len(gap.rows):
+                values, near = self.atoms[gap.atoms[0], gap.rows], y[gap.rows]
+                found += [values.sum(), values @ near - values.sum() * near.sum() / len(near)]
+        if isinstance(first, outcome.Gaussian) and len(first.below):
+            found.append(y[first.below].sum())
+        return found
+
+    def values(self) -> dict[str, Array]:
+        """The incomplete variables as they are now filled, by name."""
+        drawn = {
+            gap.column.variable.name: gap.column.values(
+                gap.block.w[:, gap.block.places[gap.column]]
+            )[gap.of_row]
+            for gap in self.gaps
+        }
+        first, response = self.predictors[0], self.cohort.outcome
+        if isinstance(first, outcome.Gaussian) and len(first.below):
+            y = first.rows.y * first.scale
+            drawn[response.name] = response.to_original(
+                y.clip(0) if response.transform == "sqrt" else y
+            )
+        return {v.name: _filled(v, drawn[v.name]) for v in self.cohort.variables if v.name in drawn}
+
+
+def _filled(variable: Variable, drawn: Array) -> Array:
+    """The variable's own values, and in its holes those `drawn`, which rounding may have moved."""
+    capped = drawn if variable.limits is None else np.fmin(drawn, variable.limits)
+    return np.where(holes(variable), capped, variable.values)
+
+
+def _variables(cohort: Cohort) -> list[Variable]:
+    """Everything that might predict a hole or the outcome, the design included."""
+    weights = cohort.weights and replace(cohort.weights, transform="log")
+    extras = [cohort.modifier, weights, cohort.visit, cohort.offset, cohort.entry]
+    found: dict[str, Variable] = {}
+    for variable in (*cohort.exposures, *cohort.covariates, *filter(None, extras)):
+        found.setdefault(variable.name, variable)
+    return list(found.values())
+
+
+def _by_subject(variable: Variable, subjects: Array | None) -> Variable | None:
+    """A row for each subject, if the variable was measured once and repeated at each visit."""
+    assert subjects is not None
+    seen = np.flatnonzero(~np.isnan(variable.values))
+    examples = np.unique(subjects, return_index=True)[1]
+    examples[subjects[seen]] = seen
+    once, exact = variable.take(examples), seen[~variable.censored[seen]]
+    alike = (once.values[subjects] == variable.values) & (
+        once.censored[subjects] == variable.censored
+    )
+    repeated = len(np.unique(subjects[exact])) < len(exact)
+    return once if repeated and alike[seen].all() else None
+
+
+def _stacked(blocks: dict[str, tuple[Array, int]], n: int) -> tuple[Array, dict[str, Array], int]:
+    """All atoms, the linear ones first; each variable's rows there; and how many are linear."""
+    linear = 1 + sum(k for _, k in blocks.values())
+    atoms = np.ones((1 + sum(len(own) for own, _ in blocks.values()), n))
+    places, next_linear, next_curve = {}, 1, linear
+    for name, (own, k) in blocks.items():
+        places[name] = np.r_[next_linear + np.arange(k), next_curve + np.arange(len(own) - k)]
+        atoms[places[name]] = own
+        next_linear, next_curve = next_linear + k, next_curve + len(own) - k
+    return atoms, places, linear
+
+
+def _terms(
+    cohort: Cohort, variables: Sequence[Variable], places: dict[str, Array], linear: int
+) -> Array:
+    """Curves; products of exposures; and exposures by categories, weights, time and the modifier."""
+    lines = {name: atoms[atoms < linear] for name, atoms in places.items()}
+    bends = {name: atoms[atoms >= linear] for name, atoms in places.items()}
+    terms = [(atom, 0, kind) for atoms in bends.values() for kind, atom in enumerate(atoms)]
+    for a, b in combinations(cohort.names, 2):
+        terms += product(lines[a], lines[b], [outcome.PRODUCT])
+    design = [v.name for v in (cohort.weights, cohort.visit) if v]
+    for other, name in product(variables[len(cohort.names) :], cohort.names):
+        if cohort.modifier and other.name == cohort.modifier.name:
+            terms += product(lines[name], lines[other.name], [outcome.BY_MODIFIER])
+            terms += product(bends[name][:2], lines[other.name], [outcome.BY_COVARIATE])
+        elif other.name in design or is_category(other):
+            terms += product(lines[name], lines[other.name], [outcome.BY_COVARIATE])
+    return np.array(terms, np.int64).reshape(-1, 3)

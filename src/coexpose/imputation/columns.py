@@ -1,0 +1,202 @@
+"""A variable as the imputer sees it: latent normal values, and the atoms of the outcome model."""
+
+from abc import ABC, abstractmethod
+from functools import cache
+
+import numpy as np
+from scipy import linalg, optimize, special
+
+from coexpose.arrays import Array
+from coexpose.data.cohort import Variable
+from coexpose.numerics.splines import cubic_regression_spline
+
+CURVES = 5  # functions beside the straight line
+FEWEST_FOR_CURVES = 11  # distinct values
+_REACH, _GRID = 3.0, 120  # the curves are straight beyond so many SDs, and tabulated within
+_LOG_UNLESS = 2.0  # how much likelier, in log units, a column's own scale must be than the log
+
+
+@cache
+def _curve_table() -> Array:
+    """(curves, grid) natural splines, the smoothest first.
+
+    They are orthonormal, and orthogonal to a line, over a standard normal with heavier tails.
+    """
+    grid = np.linspace(-_REACH, _REACH, _GRID + 1)
+    basis = cubic_regression_spline(grid, CURVES + 2)
+    values, weights = basis(grid), np.exp(-(grid**2) / 2.5)
+    axes = linalg.eigh(basis.penalty, (values.T * weights) @ values / weights.sum())[1]
+    return np.ascontiguousarray((values @ axes[:, 2:]).T)
+
+
+def curves(z: Array) -> Array:
+    table, position = _curve_table(), (z + _REACH) * (_GRID / (2 * _REACH))
+    left = np.minimum(np.maximum(position, 0), _GRID - 1).astype(np.intp)
+    below = table.take(left, axis=1)
+    return below + (position - left) * (table.take(left + 1, axis=1) - below)
+
+
+def holes(variable: Variable) -> Array:
+    return np.isnan(variable.values) | variable.censored
+
+
+class Column(ABC):
+    """k latent values for each unit, which is a row or a subject."""
+
+    start: Array  # (units, k) to begin with
+    low: Array  # (units, k) what each is known to lie above
+    high: Array  # and below; the two are equal where it is known
+    linear: int  # how many of its atoms may multiply others; curves follow them
+
+    def __init__(self, variable: Variable) -> None:
+        self.variable, self.open = variable, np.flatnonzero(holes(variable))
+
+    @abstractmethod
+    def values(self, latent: Array) -> Array:
+        """(units,) coded as `Variable.values`."""
+
+    @abstractmethod
+    def atoms(self, latent: Array) -> Array:
+        """(atoms, units)."""
+
+
+class Levels(Column):
+    """A category, or a number with two values.
+
+    The level is that of the first positive latent value, or else the commonest.
+    """
+
+    def __init__(self, variable: Variable, rng: np.random.Generator) -> None:
+        super().__init__(variable)
+        known = ~np.isnan(variable.values)
+        choices, counts = np.unique(variable.values[known], return_counts=True)
+        order = np.argsort(counts, kind="stable")
+        self.choices, self.shares = choices[order], counts[order] / counts.sum()
+        self.linear = len(choices) - 1
+        level = rng.choice(len(choices), len(known), p=self.shares)
+        level[known] = np.argsort(order)[np.searchsorted(choices, variable.values[known])]
+        place = np.arange(self.linear) - level[:, None]
+        self.low = np.where(known[:, None] & (place == 0), 0, -np.inf)
+        self.high = np.where(known[:, None] & (place < 0), 0, np.inf)
+        self.start = np.abs(rng.standard_normal(place.shape)) * np.where(place == 0, 1, -1)
+
+    def _level(self, latent: Array) -> Array:
+        positive = latent > 0
+        return np.where(positive.any(axis=1), positive.argmax(axis=1), self.linear)
+
+    def values(self, latent: Array) -> Array:
+        return self.choices[self._level(latent)]
+
+    def atoms(self, latent: Array) -> Array:
+        return (self._level(latent) == np.arange(self.linear)[:, None]) - self.shares[:-1, None]
+
+
+class Amount(Column):
+    """A number, on a scale where it is about normal.
+
+    That is its analysed scale, unless non-detects suit the logarithm better. With only blanks, a
+    skewed or tied column is imputed through normal scores, and so takes values that were seen.
+    """
+
+    linear = 1
+
+    def __init__(self, variable: Variable, rng: np.random.Generator) -> None:
+        super().__init__(variable)
+        below, blank = variable.censored, np.isnan(variable.values)
+        exact = ~below & ~blank
+        upper = (
+            variable.values
+            if variable.limits is None
+            else np.fmax(variable.limits, variable.values)
+        )
+        w = variable.to_analysed(upper)
+        self.logged, self.ladder, self.floor = False, None, -np.inf
+        if below.any():
+            self.centre, self.scale, height = _censored_normal(w[exact], w[below])
+            if variable.transform != "log" and np.nanmin(upper) > 0:
+                logs = np.log(upper)
+                *fitted, on_logs = _censored_normal(logs[exact], logs[below])
+                # The density of the logarithms, as one of the analysed values.
+                stretch = np.log(w[exact] / 2 if variable.transform == "sqrt" else w[exact]).sum()
+                if on_logs - stretch > height - _LOG_UNLESS:
+                    self.logged, w, (self.centre, self.scale) = True, logs, fitted
+        else:
+            if _far_from_normal(w[exact]):
+                order = np.lexsort([rng.random(exact.sum()), w[exact]])
+                self.ladder, w = w[exact][order], w.copy()
+                w[exact] = special.ndtri((np.argsort(order) + 0.5) / len(order))
+            elif variable.transform == "none" and w[exact].min() >= 0:
+                self.floor = 0.0
+            self.centre, self.scale = w[exact].mean(), w[exact].std()
+        if variable.transform == "sqrt":
+            self.floor = 0.0
+
+        high = np.where(blank, np.inf, (w - self.centre) / self.scale)
+        drawn = special.ndtri_exp(special.log_ndtr(high) - rng.standard_exponential(len(w)))
+        self.start = np.where(exact, high, drawn)[:, None]
+        self.low, self.high = np.where(exact, high, -np.inf)[:, None], high[:, None]
+        analysed = self._analysed(self.start)
+        self.mean, self.sd = analysed.mean(), analysed.std()
+        self.curved = len(np.unique(analysed)) >= FEWEST_FOR_CURVES
+
+    def _analysed(self, latent: Array) -> Array:
+        w = self.centre + self.scale * latent[:, 0]
+        if self.ladder is not None:
+            rungs = len(self.ladder)
+            return self.ladder[np.minimum(special.ndtr(w) * rungs, rungs - 1).astype(int)]
+        return self.variable.to_analysed(np.exp(w)) if self.logged else np.maximum(w, self.floor)
+
+    def values(self, latent: Array) -> Array:
+        return self.variable.to_original(self._analysed(latent))
+
+    def atoms(self, latent: Array) -> Array:
+        z = (self._analysed(latent) - self.mean) / self.sd
+        return np.concatenate([z[None], curves(z)]) if self.curved else z[None]
+
+
+def column_of(variable: Variable, rng: np.random.Generator) -> Column:
+    return (Levels if is_category(variable) else Amount)(variable, rng)
+
+
+def is_category(variable: Variable) -> bool:
+    if variable.levels or variable.censored.any():
+        return bool(variable.levels)
+    return len(np.unique(variable.values[~np.isnan(variable.values)])) <= 2
+
+
+def known_atoms(variable: Variable) -> tuple[Array, int]:
+    """The (atoms, n) of a complete variable, and how many of them are linear."""
+    terms = variable.design(variable.values).T
+    terms = terms[np.ptp(terms, axis=1) > 0]
+    terms = terms - terms.mean(axis=1, keepdims=True)
+    if not len(terms) or variable.levels:
+        return terms, len(terms)
+    if is_category(variable):
+        return terms / np.ptp(terms), 1
+    terms /= terms.std(axis=1, keepdims=True)
+    if variable.knots or len(np.unique(variable.values)) < FEWEST_FOR_CURVES:
+        return terms, len(terms)
+    return np.vstack([terms, curves(terms[0])]), 1
+
+
+def _far_from_normal(values: Array) -> bool:
+    skewness = np.mean(((values - values.mean()) / values.std()) ** 3)
+    commonest = np.unique(values, return_counts=True)[1].max()
+    return bool(abs(skewness) > 0.75 or commonest > max(1, 0.1 * len(values)))
+
+
+def _censored_normal(exact: Array, limits: Array) -> tuple[float, float, float]:
+    """The likeliest mean and SD, and their log-likelihood but for a constant."""
+    everything = np.r_[exact, limits]
+    centre, scale = everything.mean(), everything.std()
+    exact = (exact - centre) / scale
+    limits, counts = np.unique((limits - centre) / scale, return_counts=True)
+    n, total, squares = len(exact), exact.sum(), exact @ exact
+
+    def loss(at: Array) -> float:
+        mean, sd = at[0], np.exp(at[1])
+        misfit = (squares - 2 * mean * total + n * mean**2) / (2 * sd**2)
+        return misfit + n * at[1] - counts @ special.log_ndtr((limits - mean) / sd)
+
+    best = optimize.minimize(loss, [0.0, 0.0], method="L-BFGS-B", bounds=[(-50, 5), (-2, 4)])
+    return centre + scale * best.x[0], scale * np.exp(best.x[1]), -best.fun - n * np.log(scale)

@@ -1,0 +1,193 @@
+"""The working model of the outcome, whose likelihood weighs each imputed value.
+
+It must be at least as rich as any method's model, or the copies would flatten what it leaves out.
+So it has a slope for every variable, and with shrinkage a curve for each and their products.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from coexpose.arrays import Array
+from coexpose.data.cohort import Cohort
+from coexpose.imputation.columns import CURVES
+from coexpose.imputation.terms import Rows, draw_terms, evaluate
+
+SIZES = np.array([0.0, 0.03, 0.1, 0.3, 1.0])  # SDs of a coefficient, in those of a Gaussian outcome
+# Kinds of term, each of which learns its own mix of sizes. The curves' kinds are 0, 1, ...
+PRODUCT, BY_COVARIATE, BY_MODIFIER = range(CURVES, CURVES + 3)
+_POISSON = 1e8  # a negative binomial of this size is Poisson
+_WEAK = 0.5, 0.005  # shape and rate of the prior on a variance
+
+
+@dataclass(frozen=True)
+class Structure:
+    """Atoms are rows of one array. The first is constant, and the first `linear` have slopes."""
+
+    linear: int
+    terms: Array  # (terms, 3) any atom, a linear atom that multiplies it, and the kind of term
+    groups: Array | None  # (n,) codes of what shares a random intercept
+
+
+class Predictor:
+    """One linear predictor. This class itself is for a binary outcome."""
+
+    def __init__(self, structure: Structure, rows: Rows) -> None:
+        self.structure, self.rows = structure, rows
+        n, terms = len(rows.y), len(structure.terms)
+        self.everyone, self.eta = np.arange(n), np.zeros(n)
+        self.slopes, self.coefficients = np.zeros(structure.linear), np.zeros(terms)
+        self.chosen = np.zeros(terms, np.int64)
+        self.slope_sd = np.array([min(2.5, np.sqrt(n) / structure.linear)])
+        groups = 0 if structure.groups is None else structure.groups.max() + 1
+        self.intercepts, self.group_variance = np.zeros(groups), 0.3
+        # Whole curves begin likelier than small wiggles, and a modifier's terms are never shrunk.
+        self.prior = np.ones((BY_MODIFIER + 1, len(SIZES)))
+        self.prior[2:BY_MODIFIER, 0] = 3.0
+        self.prior[BY_MODIFIER, :-1] = 0.0
+        self.chosen[structure.terms[:, 2] == BY_MODIFIER] = len(SIZES) - 1
+
+    def update(self, rng: np.random.Generator, atoms: Array, climbing: bool) -> None:
+        self.refresh(rng)
+        self._draw_slopes(rng, atoms[: self.structure.linear], climbing)
+        terms, counts = self.structure.terms, self.prior.copy()
+        np.add.at(counts, (terms[:, 2], self.chosen), 1)
+        with np.errstate(divide="ignore"):
+            shares = np.log(rng.standard_gamma(counts))
+        state = self.coefficients, self.chosen, self.eta
+        draw_terms(rng, self.rows, atoms, terms, shares, SIZES, climbing, *state)
+        if self.structure.groups is not None:
+            self._draw_intercepts(rng, self.structure.groups, climbing)
+
+    def refresh(self, rng: np.random.Generator) -> None:
+        """Draw what the family has besides the predictor."""
+
+    def _draw_slopes(self, rng: np.random.Generator, atoms: Array, climbing: bool) -> None:
+        """Along uncorrelated directions, so that correlated exposures do not slow the chain."""
+        axes = np.linalg.eigh(atoms @ atoms.T)[1]
+        turned, slopes = np.vstack([atoms[:1], axes.T @ atoms]), self.slopes @ axes
+        terms = np.zeros((len(slopes), 3), np.int64)
+        terms[:, 0] = np.arange(1, len(turned))
+        state = slopes, np.zeros(len(slopes), np.int64), self.eta
+        draw_terms(rng, self.rows, turned, terms, np.zeros((1, 1)), self.slope_sd, climbing, *state)
+        self.slopes = axes @ slopes
+
+    def _draw_intercepts(self, rng: np.random.Generator, groups: Array, climbing: bool) -> None:
+        old, variance = self.intercepts, self.group_variance
+
+        def newton(values: Array) -> tuple[Array, Array, Array]:
+            state = evaluate(self.rows, self.everyone, self.eta + (values - old)[groups])
+            height, slope, bend = (np.bincount(groups, row) for row in state)
+            bend += 1 / variance
+            step = (slope - values / variance) / bend
+            return height - values**2 / (2 * variance), values + step, bend
+
+        height, mean, bend = newton(old)
+        noise = rng.standard_normal(len(old))
+        new = mean + noise / np.sqrt(bend)
+        if climbing:
+            new = new.clip(old - 0.5, old + 0.5)
+        new_height, back, back_bend = newton(new)
+        ratio = (noise**2 - back_bend * (old - back) ** 2 + np.log(back_bend / bend)) / 2
+        ratio = new_height - height + (np.maximum(ratio, 0) if climbing else ratio)
+        self.intercepts = np.where(ratio > -rng.standard_exponential(len(old)), new, old)
+        self.eta += (self.intercepts - old)[groups]
+        self.group_variance = 1 / _precision(rng, self.intercepts)
+
+    def weights(self, atoms: int) -> Array:
+        """(atoms, linear): times the linear atoms, the slope of the predictor in each atom."""
+        matrix = np.zeros((atoms, self.structure.linear))
+        first, second, _ = self.structure.terms.T
+        matrix[first, second] = self.coefficients
+        square = matrix[: self.structure.linear]
+        square += square.T.copy()
+        square[:, 0] = self.slopes
+        return matrix
+
+
+class Gaussian(Predictor):
+    """It also imputes the outcome's own non-detects."""
+
+    def __init__(self, structure: Structure, cohort: Cohort) -> None:
+        offset = np.zeros(cohort.n) if cohort.offset is None else cohort.offset.values
+        self.scale, outcome = float(np.std(cohort.y - offset)) or 1.0, cohort.outcome
+        y, offset = cohort.y / self.scale, (offset + np.mean(cohort.y - offset)) / self.scale
+        super().__init__(structure, Rows(y, np.ones(cohort.n), offset, 1.0))
+        self.below = np.flatnonzero(outcome.censored & (not cohort.substituted))
+        limits = outcome.values if outcome.limits is None else outcome.limits
+        self.limits = outcome.to_analysed(limits[self.below]) / self.scale
+
+    def refresh(self, rng: np.random.Generator) -> None:
+        y, mean = self.rows.y, self.eta + self.rows.offset
+        self.rows = self.rows._replace(precision=_precision(rng, y - mean))
+        if len(self.below):
+            mean, sd = mean[self.below], self.rows.precision**-0.5
+            chance = special.log_ndtr((self.limits - mean) / sd)
+            y[self.below] = mean + sd * special.ndtri_exp(chance - rng.exponential(size=len(mean)))
+
+
+class Counts(Predictor):
+    """Negative binomial, whose size may grow until it is Poisson."""
+
+    def __init__(self, structure: Structure, cohort: Cohort) -> None:
+        y = np.array(cohort.y, float)
+        offset = np.zeros(cohort.n) if cohort.offset is None else cohort.offset.values
+        self.offset, self.size = offset + np.log(y.sum() / np.exp(offset).sum()), 2.0
+        super().__init__(structure, self._rows(y, self.size))
+
+    def _rows(self, y: Array, size: float) -> Rows:
+        return Rows(y, y + size, self.offset - np.log(size), 0.0)
+
+    def _height(self, size: float) -> float:
+        """The log posterior of log size, under an exponential prior on its inverse root."""
+        y = self.rows.y
+        height = evaluate(self._rows(y, size), self.everyone, self.eta)[0].sum()
+        height += special.gammaln(y + size).sum() - len(y) * special.gammaln(size)
+        return height - size**-0.5 - np.log(size) / 2
+
+    def refresh(self, rng: np.random.Generator) -> None:
+        step = rng.choice([0.5, 4 / np.sqrt(len(self.eta))]) * rng.standard_normal()
+        size = self.size * np.exp(step)
+        if size < 1e6 and self._height(size) - self._height(self.size) > -rng.exponential():
+            self.size, self.rows = size, self._rows(self.rows.y, size)
+
+
+class Survival(Predictor):
+    """Given the cumulative baseline hazard over a row's follow-up, its event is Poisson."""
+
+    def __init__(self, structure: Structure, cohort: Cohort) -> None:
+        assert cohort.time is not None
+        event, time = np.array(cohort.y, float), cohort.time.values
+        super().__init__(structure, Rows(event, event + _POISSON, np.zeros(cohort.n), 0.0))
+        times, self.deaths = np.unique(time[event > 0], return_counts=True)
+        entry = np.full(cohort.n, -np.inf) if cohort.entry is None else cohort.entry.values
+        # Each row is at risk at the event times from `first` up to, but not at, `last`.
+        self.first, self.last = np.searchsorted(times, [entry, time], side="right")
+
+    def refresh(self, rng: np.random.Generator) -> None:
+        risk, size = np.exp(self.eta), len(self.deaths) + 1
+        leaving = np.bincount(self.last, risk, size) - np.bincount(self.first, risk, size)
+        at_risk = np.maximum(np.cumsum(leaving[::-1])[::-1][1:], risk.min())
+        hazard = np.r_[0, np.cumsum(rng.standard_gamma(self.deaths) / at_risk)]
+        followed = np.maximum(hazard[self.last] - hazard[self.first], 1e-200)
+        self.rows.offset[:] = np.log(followed / _POISSON)
+
+
+def predictors(cohort: Cohort, structure: Structure) -> list[Predictor]:
+    """One predictor, or for several categories one for each against those after it."""
+    own = {"gaussian": Gaussian, "poisson": Counts, "negbin": Counts, "survival": Survival}
+    if cohort.family in own:
+        return [own[cohort.family](structure, cohort)]
+    offset = np.zeros(cohort.n) if cohort.offset is None else cohort.offset.values
+    found = []
+    for level in np.unique(cohort.y)[:0:-1]:
+        y, trials = (cohort.y == level) * 1.0, (cohort.y <= level) * 1.0
+        start = offset - offset.mean() + special.logit(y.sum() / trials.sum())
+        found.append(Predictor(structure, Rows(y, trials, start, 0.0)))
+    return found
+
+
+def _precision(rng: np.random.Generator, errors: Array) -> float:
+    shape, rate = _WEAK
+    return float(rng.standard_gamma(shape + len(errors) / 2) / (rate + errors @ errors / 2))

@@ -1,0 +1,98 @@
+"""Rubin's rules: one estimate from those of several imputed copies."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse, special
+
+from coexpose.arrays import Array
+from coexpose.numerics.estimates import Draws, Estimate, Interval, Normal
+
+
+def between(estimates: Array) -> Array:
+    """The variance that imputation adds, from (copies, ...) estimates."""
+    return (1 + 1 / len(estimates)) * estimates.var(axis=0, ddof=1)
+
+
+def share_of(added: Array, total: Array) -> Array:
+    return np.divide(added, total, out=np.zeros_like(total), where=total != 0)
+
+
+def degrees_of_freedom(share: Array, copies: int, complete: float = np.inf) -> Array:
+    """Barnard and Rubin's (1999), where `share` of the variance is due to imputation."""
+    share = np.clip(share, 1e-9, 1 - 1e-9)
+    observed = (1 - 2 / (complete + 3)) * complete * (1 - share)
+    return 1 / (share**2 / (copies - 1) + 1 / observed)
+
+
+@dataclass(frozen=True, eq=False)
+class PooledNormal(Normal):
+    """The last `copies` rows of the root are the copies' spread. Each entry has its own df."""
+
+    copies: int = 2
+
+    def combine(self, weights: Array | sparse.sparray) -> Self:
+        return type(self)(weights @ self.mean, (weights @ self.root.T).T, self.df, self.copies)
+
+    def _as_normal(self) -> Normal:
+        squares = self.root**2
+        share = share_of(squares[-self.copies :].sum(axis=0), squares.sum(axis=0))
+        return Normal(self.mean, self.root, degrees_of_freedom(share, self.copies, self.df))  # type: ignore[arg-type]
+
+    def interval(self, level: float) -> Interval:
+        return self._as_normal().interval(level)
+
+    def p_values(self) -> Array:
+        return self._as_normal().p_values()
+
+
+def pool(estimates: Sequence[Estimate]) -> Estimate:
+    """The mean of the copies, with Rubin's variance."""
+    m, means = len(estimates), np.array([estimate.mean for estimate in estimates])
+    mean = means.mean(axis=0)
+    if normals := [one for one in estimates if isinstance(one, Normal)]:
+        spread = (means - mean) * np.sqrt((1 + 1 / m) / (m - 1))
+        root = np.vstack([*(one.root / np.sqrt(m) for one in normals), spread])
+        return PooledNormal(mean, root, min(one.df for one in normals), m)
+    samples = [one.values for one in estimates if isinstance(one, Draws)]
+    each = min(map(len, samples))
+    # A plain mixture of few copies is too narrow, so they are moved apart to Rubin's variance.
+    moves = (means - mean) * (np.sqrt((m + 1) / (m - 1)) - 1)
+    kept = [values[np.arange(each) * len(values) // each] for values in samples]
+    return Draws(np.vstack([values + move for values, move in zip(kept, moves, strict=True)]), mean)
+
+
+def pool_intervals(
+    estimate: Array, se: Array, lower: Array, upper: Array, level: float
+) -> Interval:
+    """From (copies, m) columns. Each side is widened on its own, which keeps a skew."""
+    mean, added = estimate.mean(axis=0), between(estimate)
+    total = (se**2).mean(axis=0) + added
+    z = special.ndtri((1 + level) / 2)
+    t = special.stdtrit(degrees_of_freedom(share_of(added, total), len(estimate)), (1 + level) / 2)
+    below, above = (
+        t * np.sqrt((((end - estimate) / z) ** 2).mean(axis=0) + added) for end in (lower, upper)
+    )
+    # Where every copy's interval stops at a spike at zero, so does the pooled one.
+    low = np.where(lower.min(axis=0) == 0, 0, mean - below)
+    high = np.where(upper.max(axis=0) == 0, 0, mean + above)
+    return Interval(mean, np.sqrt(total), low, high)
+
+
+def pool_wald_tests(estimate: Array, se: Array, p_values: Array) -> Array:
+    """Tests of zero. Each copy's p-value is read as a signed normal score, which keeps its df."""
+    scores = -np.sign(estimate) * special.ndtri(np.maximum(p_values, 1e-300) / 2)
+    added, within = between(estimate), (se**2).mean(axis=0)
+    share = share_of(added, within + added)
+    df = degrees_of_freedom(share, len(estimate))
+    return 2 * special.stdtr(df, -np.abs(scores.mean(axis=0)) * np.sqrt(1 - share))
+
+
+def pool_p_values(p_values: Array) -> Array:
+    """From (copies, m) p-values alone: the D2 rule of Li et al. (1991), on one df."""
+    m, roots = len(p_values), -special.ndtri(np.maximum(p_values, 1e-300) / 2)
+    r = between(roots)
+    statistic = ((roots**2).mean(axis=0) - r * (m + 1) / (m - 1)) / (1 + r)
+    return 2 * special.stdtr(degrees_of_freedom(r / (1 + r), m), -np.sqrt(statistic.clip(0)))

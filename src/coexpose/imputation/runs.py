@@ -1,0 +1,116 @@
+"""Fitting a method to every imputed copy."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from coexpose.data.cohort import Cohort
+from coexpose.imputation.diagnostics import side_by_side, within_copies
+from coexpose.results.mixture import MixtureFit
+from coexpose.sampling.chains import Relay
+from coexpose.sampling.diagnostics import RHAT_LIMIT
+from coexpose.sampling.parallel import count_jobs, parallel_map, stream
+from coexpose.sampling.posterior import Ending, Posterior
+from coexpose.sampling.progress import progress_bar
+
+FEWEST_DRAWS = 50  # in a later copy's chain
+EXTENSIONS = 5
+
+
+@dataclass(frozen=True)
+class Job:
+    """`fit(cohort, **options)` is the user's call of the method."""
+
+    fit: Callable[..., MixtureFit]
+    cohorts: Sequence[Cohort]
+    options: dict[str, Any]
+    seed: int
+
+    def one(self, number: int, **changes: Any) -> MixtureFit:
+        # The first copy has the user's seed, so that its checkpoint records it.
+        seed = int(stream(self.seed, 0, 0, 0, number).integers(2**31)) if number else self.seed
+        fit = self.fit(self.cohorts[number], **self.options | changes | {"seed": seed})
+        if fit.interrupted:
+            raise KeyboardInterrupt  # some of the copies are no result
+        return fit
+
+    def each(
+        self, work: Callable[[int], MixtureFit], first: int, jobs: int | None
+    ) -> list[MixtureFit]:
+        fits, total = [], len(self.cohorts)
+        with progress_bar("Imputed copies", self.options.get("progress")) as update:
+            for done, fit in enumerate(parallel_map(work, range(first, total), jobs), first + 1):
+                fits.append(fit)
+                update(done / total, f"{done} of {total} fitted")
+        return fits
+
+
+def fit_each(job: Job) -> tuple[list[MixtureFit], None]:
+    """In turn, since a method that resamples has its own use for the workers."""
+    return job.each(lambda number: job.one(number, progress=False), 0, 1), None
+
+
+def sample_each(job: Job) -> tuple[list[MixtureFit], Posterior]:
+    """The first copy is an ordinary run. Each other is one chain that starts where that ended.
+
+    Those chains are lengthened together, until the pooled diagnostics pass.
+    """
+    options, m = job.options, len(job.cohorts)
+    target, fixed, allowed = options.get("ess", 400), options.get("draws"), options.get("max_time")
+    deadline = allowed and time.monotonic() + allowed
+    start = Relay()
+    first = job.one(0, ess=target / m, relay=start, max_time=allowed and allowed / 3)
+    pilot, table = _run(first), first.diagnostics()
+    draws = fixed or _first_length(pilot, table["ess_bulk"].min(), target / m)
+    paused: dict[str, Any] = {}
+    workers = min(count_jobs(options.get("jobs")), m - 1)
+
+    def later(number: int) -> MixtureFit:
+        turned = [[*run[number % len(run) :], *run[: number % len(run)]] for run in start.finished]
+        path = options.get("checkpoint")
+        left = deadline and max(deadline - time.monotonic(), 1e-3)
+        return job.one(
+            number,
+            chains=1,
+            draws=draws,
+            ess=target / m,
+            jobs=1,
+            progress=False,
+            relay=Relay(turned, paused),
+            checkpoint=path and Path(f"{path}.copy{number + 1}"),
+            max_time=left and left / math.ceil((m - number) / workers),
+        )
+
+    for _ in range(EXTENSIONS + 1):
+        fits = [first, *job.each(later, 1, workers)]
+        runs = [_run(fit) for fit in fits]
+        pooled = within_copies(table, runs[1:], draws)
+        shortfall = max(
+            target / pooled["ess_bulk"].min(), (pooled["rhat"].max() - 1) / (RHAT_LIMIT - 1)
+        )
+        ending: Ending = "converged" if shortfall <= 1 else "draws" if fixed else "max_draws"
+        if ending != "converged" and any(run.ending == "max_time" for run in runs):
+            ending = "max_time"
+        if ending != "max_draws" or not pilot.converged:
+            break
+        draws = math.ceil(draws * min(2.0, 1.1 * shortfall))
+    # One chain alone proves nothing, so each copy bears the verdict on them all.
+    fits = [replace(f, posterior=replace(_run(f), ending=ending, ess=target)) for f in fits]
+    return fits, replace(pilot, draws=side_by_side(runs), ending=ending, ess=target)
+
+
+def _run(fit: MixtureFit) -> Posterior:
+    assert fit.posterior is not None
+    return fit.posterior
+
+
+def _first_length(pilot: Posterior, effective: float, wanted: float) -> int:
+    """About how long a chain must be for its halves to pass R-hat, and to hold `wanted` draws."""
+    chains, draws = pilot.shape
+    if not pilot.converged:
+        return max(FEWEST_DRAWS, draws // 4)
+    lag = chains * draws / max(1.0, effective)
+    return math.ceil(max(FEWEST_DRAWS, (lag - 1) / (RHAT_LIMIT - 1), wanted * lag))

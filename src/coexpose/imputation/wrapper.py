@@ -1,0 +1,138 @@
+"""The decorator that lets a cohort method take non-detects and blanks."""
+
+import inspect
+import re
+import warnings
+from collections.abc import Callable, Collection, Sequence
+from functools import wraps
+from numbers import Integral
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from coexpose.data.cohort import Cohort
+from coexpose.data.study import cohort_of
+from coexpose.errors import ConvergenceWarning, check_whole
+from coexpose.results.mixture import MixtureFit
+from coexpose.sampling.parallel import choose_seed
+from coexpose.sampling.progress import checks_only
+from coexpose.storage.netcdf import read_record
+
+Method = TypeVar("Method", bound=Callable[..., MixtureFit])
+
+GAPS = {"non-detects", "non-detects in the outcome", "missing exposures", "missing covariates"}
+_DOC = """
+
+    Non-detects, and blanks under missing="impute", are imputed, and the fits of the copies pooled.
+    `imputations` is how many copies (20), or a list of your own completed tables.
+    """
+
+
+def imputing(*, besides: Collection[str] = ()) -> Callable[[Method], Method]:
+    """Fit imputed copies, if the study has gaps `besides` those that the method takes itself.
+
+    The method sees only complete cohorts. Put this outside any other wrapper, such as one for a
+    modifier or a survey, so that the imputer sees every row and those see no gaps.
+    """
+
+    def decorate(method: Method) -> Method:
+        signature = inspect.signature(method)
+        named = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+        chain_options = list(signature.parameters.values())[len(named) :]
+
+        @wraps(method)
+        def wrapped(study: Any, *arguments: Any, imputations: Any = None, **options: Any) -> Any:
+            cohort = cohort_of(study)
+            counted = imputations is None or isinstance(imputations, int | float | Integral)
+            if counted and imputations is not None:
+                check_whole("imputations", imputations, 2)
+            if counted and not (GAPS - set(besides)) & set(cohort.features):
+                return method(study, *arguments, **options)
+
+            def fit(copy: Cohort, **changed: Any) -> MixtureFit:
+                return method(copy, *arguments, **changed)
+
+            number, tables = (imputations, None) if counted else (None, imputations)
+            pooled = _pooled_fit(fit, cohort, number, tables, options, bool(chain_options))
+            return pooled.warn_unless_converged()
+
+        extra = inspect.Parameter("imputations", inspect.Parameter.KEYWORD_ONLY, default=None)
+        vars(wrapped)["__signature__"] = signature.replace(
+            parameters=[*named, extra, *chain_options]
+        )
+        wrapped.__doc__ = (method.__doc__ or "").rstrip() + _DOC
+        return cast(Method, wrapped)
+
+    return decorate
+
+
+def _pooled_fit(
+    fit: Callable[..., MixtureFit],
+    observed: Cohort,
+    number: int | None,
+    tables: Any,
+    options: dict[str, Any],
+    samples: bool,
+) -> MixtureFit:
+    # Imported here, so that a complete study never waits for the imputer to load.
+    from coexpose.imputation import copies, runs
+    from coexpose.imputation.fit import ImputedFit
+
+    seed = _seed(options)
+    if tables is None:
+        cohort = copies.one_row_each(observed)
+        chain = copies.start_chain(cohort, seed)
+        with warnings.catch_warnings(action="ignore"), checks_only():
+            rough = copies.Fills([chain.values()])
+            fit(copies.typical(cohort, rough), **options | {"seed": seed})
+        fills = copies.draw_fills(chain, number or copies.IMPUTATIONS, options.get("progress"))
+    else:
+        copies.require_holes(observed)
+        cohort, fills = observed, copies.read_fills(observed, tables)
+        if samples:
+            with warnings.catch_warnings(action="ignore"), checks_only():
+                fit(copies.typical(cohort, fills), **options | {"seed": seed})
+
+    typical = copies.typical(cohort, fills)
+    job = runs.Job(fit, [typical.filled(values) for values in fills.values], options, seed)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        fits, posterior = runs.sample_each(job) if samples else runs.fit_each(job)
+    for warning in {_gist(str(warning.message)): warning for warning in caught}.values():
+        if not issubclass(warning.category, ConvergenceWarning):
+            warnings.warn(warning.message, stacklevel=3)
+    return ImputedFit(
+        cohort=typical,
+        posterior=posterior,
+        notes=_notes(fits),
+        copies=tuple(fits),
+        observed=observed,
+        supplied=tables is not None,
+        settled=fills.settled,
+        seed=seed,
+    )
+
+
+def _seed(options: dict[str, Any]) -> int:
+    """A resumed run must draw the copies that it drew before."""
+    seed, path = options.get("seed"), options.get("checkpoint")
+    if seed is None and path is not None and Path(path).expanduser().exists():
+        return read_record(path, "checkpoint").seed
+    return choose_seed(seed)
+
+
+def _gist(message: str) -> str:
+    """What the copies' messages have in common, when they differ only in their figures."""
+    return re.sub(r"\b\d[\d.,]*", "", message)
+
+
+def _notes(fits: Sequence[MixtureFit]) -> tuple[str, ...]:
+    alike: dict[str, dict[int, str]] = {}
+    for number, fit in enumerate(fits):
+        for note in fit.notes:
+            alike.setdefault(_gist(note), {})[number] = note
+    notes = []
+    for found in alike.values():
+        note, same = next(iter(found.values())), len(set(found.values())) == 1
+        figures = "" if same else ", each with its own figures"
+        where = f" (In {len(found)} of the {len(fits)} imputed copies{figures}.)"
+        notes.append(note if same and len(found) == len(fits) else note + where)
+    return tuple(notes)
