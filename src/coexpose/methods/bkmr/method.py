@@ -8,6 +8,7 @@ import numpy as np
 from coexpose.arrays import Array
 from coexpose.data.study import Study, cohort_of
 from coexpose.errors import InputError, check_choice
+from coexpose.imputation import imputing
 from coexpose.methods.bkmr.basis import Terms
 from coexpose.methods.bkmr.conditional import JITTER
 from coexpose.methods.bkmr.fit import BkmrFit
@@ -25,6 +26,7 @@ FEATURES = ("entry", "offset", "subject", "frequency")
 MOST_EXPOSURES = 200
 
 
+@imputing()
 def bkmr(
     study: Study,
     selection: Selection | None = None,

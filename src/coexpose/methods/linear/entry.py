@@ -10,6 +10,7 @@ from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
 from coexpose.data.study import cohort_of
 from coexpose.errors import InputError, check_choice
+from coexpose.imputation import imputing
 from coexpose.methods.linear import models
 from coexpose.methods.linear.fit import LinearFit, SeparateFits, exposure_columns, exposure_terms
 from coexpose.methods.linear.models import Model
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 Fitter = Callable[[Cohort, Array, Sequence[str]], Model]
 
 
+@imputing()
 def linear(
     study: "Study",
     *,

@@ -6,12 +6,14 @@ import numpy as np
 
 from coexpose.data.study import Study, cohort_of
 from coexpose.errors import check_choice
+from coexpose.imputation import imputing
 from coexpose.methods.npb.fit import NpbFit
 from coexpose.methods.npb.prior import NpbPrior, choose_prior
 from coexpose.methods.npb.sampler import NpbSampler
 from coexpose.sampling.chains import ChainOptions, run_chains
 
 
+@imputing()
 def npb(
     study: Study,
     interactions: bool = True,

@@ -9,6 +9,7 @@ import numpy as np
 
 from coexpose.data.study import cohort_of
 from coexpose.errors import CoexposeWarning, InputError, check_choice, check_whole
+from coexpose.imputation import imputing
 from coexpose.methods.outcome_models import NAMES, quantiles_of, sparse_notes, with_trend
 from coexpose.methods.plsi.estimation import FLAT_LEVEL, estimate
 from coexpose.methods.plsi.fit import PlsiFit
@@ -25,6 +26,7 @@ _ROWS_FOR_THREADS = 3_000  # with fewer, a refit is mostly Python, and threads o
 _ROWS_IN_A_TASK = 50_000
 
 
+@imputing()
 def plsi(
     study: "Study",
     *,

@@ -10,6 +10,7 @@ from coexpose.data.cohort import Cohort
 from coexpose.data.study import Study, cohort_of
 from coexpose.data.wording import quoted
 from coexpose.errors import InputError, check_choice, check_whole
+from coexpose.imputation import imputing
 from coexpose.methods.profiles.baseline import choose_baseline
 from coexpose.methods.profiles.coding import choose_coding, exposure_values, unexposed
 from coexpose.methods.profiles.fit import ProfilesFit
@@ -20,6 +21,7 @@ from coexpose.sampling.chains import ChainOptions, run_chains
 MOST_FIXED = 200
 
 
+@imputing(besides=["missing exposures"])
 def profiles(
     study: Study,
     supervised: bool = True,

@@ -12,6 +12,7 @@ from coexpose.data.cohort import Cohort
 from coexpose.data.study import Study, cohort_of
 from coexpose.data.wording import listed
 from coexpose.errors import InputError, check_between
+from coexpose.imputation import imputing
 from coexpose.methods.profiles.baseline import BASELINE_EXHIBIT, Baseline, choose_baseline
 from coexpose.methods.profiles.criteria import CRITERIA_EXHIBIT, information_criteria
 from coexpose.methods.profiles.excess_sampler import ExcessSampler
@@ -134,6 +135,7 @@ class ExcessHazardFit(MixtureFit):
         ]
 
 
+@imputing()
 def excess_hazard(
     study: Study,
     *,

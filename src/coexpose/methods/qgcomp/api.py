@@ -10,6 +10,7 @@ from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
 from coexpose.data.study import Study, cohort_of
 from coexpose.errors import InputError, check_choice, check_whole
+from coexpose.imputation import imputing
 from coexpose.methods.qgcomp import marginal
 from coexpose.methods.qgcomp.fit import QgcompFit, score_terms, term_names
 from coexpose.methods.regression import FEATURES, Regression, named_errors, needs_sandwich, regress
@@ -27,6 +28,7 @@ _NORMAL_FROM = 200
 _THREADS_FROM = 50_000  # cells of the design; smaller refits hold the GIL most of the time
 
 
+@imputing()
 def qgcomp(
     study: Study,
     q: int = 4,

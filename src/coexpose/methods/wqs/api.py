@@ -8,6 +8,7 @@ from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
 from coexpose.data.study import Study, cohort_of
 from coexpose.errors import InputError, check_between, check_choice, check_whole
+from coexpose.imputation import imputing
 from coexpose.methods.regression import FEATURES, INTERCEPT, regress
 from coexpose.methods.scores import FAMILIES, MIXTURE, quantile_scores
 from coexpose.methods.wqs.fit import WqsFit
@@ -24,6 +25,7 @@ _OPTIMISTIC = (
 )
 
 
+@imputing()
 def wqs(
     study: Study,
     q: int = 4,
