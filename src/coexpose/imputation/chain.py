@@ -1,8 +1,7 @@
 """The imputer's Markov chain.
 
 Its target is the model of the incomplete variables times the working model of the outcome, which
-makes it compatible with that model (Bartlett et al. 2015). A value is proposed from the first, below
-its limit if it has one, and accepted by the likelihood of the second.
+makes it compatible with that model (Bartlett et al. 2015).
 """
 
 from collections.abc import Sequence
@@ -14,12 +13,10 @@ import numpy as np
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort, Variable
 from coexpose.imputation import outcome
+from coexpose.imputation.cells import holes_of, refill
 from coexpose.imputation.columns import Column, column_of, holes, is_category, known_atoms
 from coexpose.imputation.joint import Block
-from coexpose.imputation.terms import evaluate
 from coexpose.sampling.memory import check_memory
-
-TRIES = 2  # proposals for each hole in a sweep
 
 
 @dataclass(frozen=True)
@@ -28,9 +25,8 @@ class Gap:
 
     column: Column
     block: Block
-    atoms: Array  # its rows in the array of atoms
+    atom: int  # its first row in the array of atoms
     rows: Array  # the cohort's rows that have a hole, or whose subject has
-    owners: Array  # for each of `rows`, its position among the column's open units
     of_row: Array  # (n,) each row's unit
 
 
@@ -77,13 +73,14 @@ class Chain:
             means = np.column_stack([np.bincount(self.groups, term) for term in design.T])
             means = means[:, : None if of_groups else 1] / means[:, :1]
             self.upper = Block(of_groups, means, rng, self.lower.own if self.lower else 0)
-        self.gaps = []
-        for name, (column, of_row) in columns.items():
-            block = self.lower if of_row is everyone else self.upper
-            assert block is not None
-            rows = np.flatnonzero(np.isin(of_row, column.open))
-            owners = np.searchsorted(column.open, of_row[rows])
-            self.gaps.append(Gap(column, block, places[name], rows, owners, of_row))
+        self.gaps, self.holes = [], []
+        for block, of_row in [(self.lower, everyone), (self.upper, self.groups)]:
+            if block and block.places and of_row is not None:
+                own = [places[column.variable.name] for column in block.places]
+                self.holes.append((block, holes_of(list(block.places), own, of_row)))
+                for column, atoms in zip(block.places, own, strict=True):
+                    rows = np.flatnonzero(np.isin(of_row, column.open))
+                    self.gaps.append(Gap(column, block, atoms[0], rows, of_row))
 
     def sweep(self) -> None:
         """The first sweeps leave out the outcome, and the next ones climb to its model's mode."""
@@ -95,50 +92,31 @@ class Chain:
         if self.sweeps > 15:
             for predictor in self.predictors:
                 predictor.update(self.rng, self.atoms, self.sweeps < 35)
-        weights = [predictor.weights(len(self.atoms)) for predictor in self.predictors]
-        for gap in self.gaps:
-            if len(gap.rows):
-                self._refill(gap, weights)
-
-    def _refill(self, gap: Gap, weights: Sequence[Array]) -> None:
-        column, block, rows, owners = gap.column, gap.block, gap.rows, gap.owners
-        place, units = block.places[column], column.open
-        # No term multiplies two atoms of one variable, so the predictor is linear in them.
-        others = self.atoms[: weights[0].shape[1]].take(rows, axis=1)
-        slopes = np.array([matrix[gap.atoms] @ others for matrix in weights])
-        cells = np.ix_(gap.atoms, rows)
-        atoms, eta = self.atoms[cells], np.array([one.eta[rows] for one in self.predictors])
-        height = self._height(rows, eta)
-        for k in [*range(place.stop - place.start)] * TRIES:
-            latent = block.w[units, place]
-            latent[:, k] = block.propose(self.rng, units, place.start + k, column.high[units, k])
-            new_atoms = column.atoms(latent[owners])
-            new_eta = eta + np.einsum("par,ar->pr", slopes, new_atoms - atoms)
-            new_height = self._height(rows, new_eta)
-            taken = np.bincount(owners, new_height - height) > -self.rng.exponential(
-                size=len(units)
+        weights = np.array([predictor.weights(len(self.atoms)) for predictor in self.predictors])
+        rows = np.array([predictor.rows for predictor in self.predictors])
+        eta = np.array([predictor.eta for predictor in self.predictors])
+        for block, cells in self.holes:
+            latent = block.w, block.residuals, block.precision
+            refill(
+                self.rng,
+                cells,
+                *latent,
+                self.atoms,
+                weights,
+                rows,
+                self.predictors[0].precision,
+                eta,
             )
-            block.move(units[taken], place.start + k, latent[taken, k])
-            taken = taken[owners]
-            atoms, eta = np.where(taken, new_atoms, atoms), np.where(taken, new_eta, eta)
-            height = np.where(taken, new_height, height)
-        self.atoms[cells] = atoms
         for predictor, values in zip(self.predictors, eta, strict=True):
-            predictor.eta[rows] = values
-
-    def _height(self, rows: Array, eta: Array) -> Array:
-        first, *rest = (
-            evaluate(p.rows, rows, e)[0] for p, e in zip(self.predictors, eta, strict=True)
-        )
-        return sum(rest, first)
+            predictor.eta = values
 
     def monitors(self) -> list[float]:
         """Of each variable's imputed values: their sum, and their products with the outcome."""
         found, first = [], self.predictors[0]
-        y = first.rows.y
+        y = first.rows[0]
         for gap in self.gaps:
             if len(gap.rows):
-                values, near = self.atoms[gap.atoms[0], gap.rows], y[gap.rows]
+                values, near = self.atoms[gap.atom][gap.rows], y[gap.rows]
                 found += [values.sum(), values @ near - values.sum() * near.sum() / len(near)]
         if isinstance(first, outcome.Gaussian) and len(first.below):
             found.append(y[first.below].sum())
@@ -154,7 +132,7 @@ class Chain:
         }
         first, response = self.predictors[0], self.cohort.outcome
         if isinstance(first, outcome.Gaussian) and len(first.below):
-            y = first.rows.y * first.scale
+            y = first.rows[0] * first.scale
             drawn[response.name] = response.to_original(
                 y.clip(0) if response.transform == "sqrt" else y
             )
@@ -206,7 +184,7 @@ def _stacked(blocks: dict[str, tuple[Array, int]], n: int) -> tuple[Array, dict[
 def _terms(
     cohort: Cohort, variables: Sequence[Variable], places: dict[str, Array], linear: int
 ) -> Array:
-    """Curves; products of exposures; and exposures by categories, weights, time and the modifier."""
+    """Curves, exposures' products, and exposures by categories, weights, time and modifier."""
     lines = {name: atoms[atoms < linear] for name, atoms in places.items()}
     bends = {name: atoms[atoms >= linear] for name, atoms in places.items()}
     terms = [(atom, 0, kind) for atoms in bends.values() for kind, atom in enumerate(atoms)]

@@ -12,17 +12,18 @@ from coexpose.numerics.splines import cubic_regression_spline
 
 CURVES = 5  # functions beside the straight line
 FEWEST_FOR_CURVES = 11  # distinct values
-_REACH, _GRID = 3.0, 120  # the curves are straight beyond so many SDs, and tabulated within
+CURVE_REACH = 3.0  # the curves are straight beyond so many SDs, and tabulated within
+_GRID = 120
 _LOG_UNLESS = 2.0  # how much likelier, in log units, a column's own scale must be than the log
 
 
 @cache
-def _curve_table() -> Array:
+def curve_table() -> Array:
     """(curves, grid) natural splines, the smoothest first.
 
     They are orthonormal, and orthogonal to a line, over a standard normal with heavier tails.
     """
-    grid = np.linspace(-_REACH, _REACH, _GRID + 1)
+    grid = np.linspace(-CURVE_REACH, CURVE_REACH, _GRID + 1)
     basis = cubic_regression_spline(grid, CURVES + 2)
     values, weights = basis(grid), np.exp(-(grid**2) / 2.5)
     axes = linalg.eigh(basis.penalty, (values.T * weights) @ values / weights.sum())[1]
@@ -30,7 +31,7 @@ def _curve_table() -> Array:
 
 
 def curves(z: Array) -> Array:
-    table, position = _curve_table(), (z + _REACH) * (_GRID / (2 * _REACH))
+    table, position = curve_table(), (z + CURVE_REACH) * (_GRID / (2 * CURVE_REACH))
     left = np.minimum(np.maximum(position, 0), _GRID - 1).astype(np.intp)
     below = table.take(left, axis=1)
     return below + (position - left) * (table.take(left + 1, axis=1) - below)
@@ -149,8 +150,11 @@ class Amount(Column):
     def values(self, latent: Array) -> Array:
         return self.variable.to_original(self._analysed(latent))
 
+    def standardised(self, latent: Array) -> Array:
+        return (self._analysed(latent) - self.mean) / self.sd
+
     def atoms(self, latent: Array) -> Array:
-        z = (self._analysed(latent) - self.mean) / self.sd
+        z = self.standardised(latent)
         return np.concatenate([z[None], curves(z)]) if self.curved else z[None]
 
 

@@ -59,10 +59,7 @@ def start_chain(cohort: Cohort, seed: int) -> Chain:
 
 
 def draw_fills(chain: Chain, number: int, progress: bool | None) -> Fills:
-    """Evenly spaced states of a stretch of the chain that holds `number` effective draws.
-
-    A stretch that holds fewer becomes warm-up for one twice as long.
-    """
+    """Evenly spaced states of a chain that is doubled until it holds `number` effective draws."""
     needed = max(number, FEWEST_EFFECTIVE)
     apart = -(-FIRST_STRETCH * needed // (FEWEST_EFFECTIVE * number))
     with (
@@ -72,10 +69,12 @@ def draw_fills(chain: Chain, number: int, progress: bool | None) -> Fills:
     ):
         for _ in range(WARMUP):
             chain.sweep()
-        for doubling in range(DOUBLINGS):
-            values, monitors = [], []
-            for copy in range(number):
-                update(copy / number, f"copy {copy + 1} of {number}")
+        values: list[dict[str, Array]] = []
+        monitors = []
+        for doubling in range(DOUBLINGS + 1):
+            values = values[::-2][::-1]
+            while len(values) < number:
+                update(len(values) / number, f"{chain.sweeps} sweeps")
                 for _ in range(apart << doubling):
                     chain.sweep()
                     monitors.append(chain.monitors())

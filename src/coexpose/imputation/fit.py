@@ -194,7 +194,8 @@ class ImputedFit(MixtureFit):
     def chain_exhibits(self) -> list[Exhibit]:
         caption = (
             "Traces of the slowest parameters, with a colour for each imputed copy. Copies may "
-            f"differ, but none should drift; R-hat, judged within them, should be at most {RHAT_LIMIT}."
+            "differ, but none should drift. R-hat is judged within them, and should be at most "
+            f"{RHAT_LIMIT}."
         )
         return [replace(exhibit, caption=caption) for exhibit in super().chain_exhibits()]
 
@@ -230,9 +231,9 @@ class ImputedFit(MixtureFit):
             "R-hat judged within copies and effective sample sizes summed over them."
         )
         return (
-            f"{self.copies[0].methods_paragraph()} Non-detects and missing values in {names} {how}. "
-            "The model was fitted to each copy, and the results pooled with Rubin's variance."
-            f"{chains * (self.posterior is not None)}"
+            f"{self.copies[0].methods_paragraph()} Non-detects and missing values in {names} "
+            f"{how}. The model was fitted to each copy, and the results pooled with Rubin's "
+            f"variance.{chains * (self.posterior is not None)}"
         )
 
 

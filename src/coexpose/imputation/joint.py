@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 from scipy import linalg
 
 from coexpose.arrays import Array
@@ -73,14 +72,6 @@ class Block:
                 rng, self.behind_levels, self.w, self.residuals, self.precision
             )
 
-    def propose(self, rng: np.random.Generator, units: Array, j: int, limits: Array) -> Array:
-        """Latent column j of these units, given their other columns and below `limits`."""
-        return _below(rng, self.w, self.residuals, self.precision, units, j, limits)
-
-    def move(self, units: Array, j: int, values: Array) -> None:
-        self.residuals[units, j] += values - self.w[units, j]
-        self.w[units, j] = values
-
     def draw_effects(self, rng: np.random.Generator, groups: "Block", of_row: Array) -> None:
         """Draw these rows' random effects, which `groups` holds."""
         own, plain = groups.own, self.residuals + self.shift
@@ -93,20 +84,3 @@ class Block:
         groups.w[:, own:] = groups.residuals[:, own:] = effects
         self.shift = effects[of_row]
         self.residuals = plain - self.shift
-
-
-@njit(cache=True, nogil=True)
-def _below(
-    rng: np.random.Generator,
-    w: Array,
-    residuals: Array,
-    precision: Array,
-    units: Array,
-    j: int,
-    limits: Array,
-) -> Array:
-    values = np.empty(len(units))
-    for k, i in enumerate(units):
-        shift, sd = latent_normal.conditional(residuals, precision, i, j)
-        values[k] = latent_normal.draw_beyond(rng, w[i, j] + shift, sd, -1.0, limits[k])
-    return values

@@ -12,7 +12,7 @@ from scipy import special
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
 from coexpose.imputation.columns import CURVES
-from coexpose.imputation.terms import Rows, draw_terms, evaluate
+from coexpose.imputation.terms import draw_terms, evaluate
 
 SIZES = np.array([0.0, 0.03, 0.1, 0.3, 1.0])  # SDs of a coefficient, in those of a Gaussian outcome
 # Kinds of term, each of which learns its own mix of sizes. The curves' kinds are 0, 1, ...
@@ -33,10 +33,10 @@ class Structure:
 class Predictor:
     """One linear predictor. This class itself is for a binary outcome."""
 
-    def __init__(self, structure: Structure, rows: Rows) -> None:
-        self.structure, self.rows = structure, rows
-        n, terms = len(rows.y), len(structure.terms)
-        self.everyone, self.eta = np.arange(n), np.zeros(n)
+    def __init__(self, structure: Structure, y: Array, trials: Array, offset: Array) -> None:
+        self.structure, self.rows = structure, np.array([y, trials, offset], float)
+        n, terms = len(y), len(structure.terms)
+        self.eta, self.precision = np.zeros(n), 0.0
         self.slopes, self.coefficients = np.zeros(structure.linear), np.zeros(terms)
         self.chosen = np.zeros(terms, np.int64)
         self.slope_sd = np.array([min(2.5, np.sqrt(n) / structure.linear)])
@@ -56,7 +56,7 @@ class Predictor:
         with np.errstate(divide="ignore"):
             shares = np.log(rng.standard_gamma(counts))
         state = self.coefficients, self.chosen, self.eta
-        draw_terms(rng, self.rows, atoms, terms, shares, SIZES, climbing, *state)
+        draw_terms(rng, self.rows, self.precision, atoms, terms, shares, SIZES, climbing, *state)
         if self.structure.groups is not None:
             self._draw_intercepts(rng, self.structure.groups, climbing)
 
@@ -70,14 +70,24 @@ class Predictor:
         terms = np.zeros((len(slopes), 3), np.int64)
         terms[:, 0] = np.arange(1, len(turned))
         state = slopes, np.zeros(len(slopes), np.int64), self.eta
-        draw_terms(rng, self.rows, turned, terms, np.zeros((1, 1)), self.slope_sd, climbing, *state)
+        draw_terms(
+            rng,
+            self.rows,
+            self.precision,
+            turned,
+            terms,
+            np.zeros((1, 1)),
+            self.slope_sd,
+            climbing,
+            *state,
+        )
         self.slopes = axes @ slopes
 
     def _draw_intercepts(self, rng: np.random.Generator, groups: Array, climbing: bool) -> None:
         old, variance = self.intercepts, self.group_variance
 
         def newton(values: Array) -> tuple[Array, Array, Array]:
-            state = evaluate(self.rows, self.everyone, self.eta + (values - old)[groups])
+            state = evaluate(self.rows, self.precision, self.eta + (values - old)[groups])
             height, slope, bend = (np.bincount(groups, row) for row in state)
             bend += 1 / variance
             step = (slope - values / variance) / bend
@@ -113,16 +123,17 @@ class Gaussian(Predictor):
         offset = np.zeros(cohort.n) if cohort.offset is None else cohort.offset.values
         self.scale, outcome = float(np.std(cohort.y - offset)) or 1.0, cohort.outcome
         y, offset = cohort.y / self.scale, (offset + np.mean(cohort.y - offset)) / self.scale
-        super().__init__(structure, Rows(y, np.ones(cohort.n), offset, 1.0))
-        self.below = np.flatnonzero(outcome.censored & (not cohort.substituted))
+        super().__init__(structure, y, np.ones(cohort.n), offset)
+        self.precision = 1.0
+        self.below = np.flatnonzero(outcome.censored)
         limits = outcome.values if outcome.limits is None else outcome.limits
         self.limits = outcome.to_analysed(limits[self.below]) / self.scale
 
     def refresh(self, rng: np.random.Generator) -> None:
-        y, mean = self.rows.y, self.eta + self.rows.offset
-        self.rows = self.rows._replace(precision=_precision(rng, y - mean))
+        y, mean = self.rows[0], self.eta + self.rows[2]
+        self.precision = _precision(rng, y - mean)
         if len(self.below):
-            mean, sd = mean[self.below], self.rows.precision**-0.5
+            mean, sd = mean[self.below], self.precision**-0.5
             chance = special.log_ndtr((self.limits - mean) / sd)
             y[self.below] = mean + sd * special.ndtri_exp(chance - rng.exponential(size=len(mean)))
 
@@ -134,15 +145,15 @@ class Counts(Predictor):
         y = np.array(cohort.y, float)
         offset = np.zeros(cohort.n) if cohort.offset is None else cohort.offset.values
         self.offset, self.size = offset + np.log(y.sum() / np.exp(offset).sum()), 2.0
-        super().__init__(structure, self._rows(y, self.size))
+        super().__init__(structure, *self._rows(y, self.size))
 
-    def _rows(self, y: Array, size: float) -> Rows:
-        return Rows(y, y + size, self.offset - np.log(size), 0.0)
+    def _rows(self, y: Array, size: float) -> Array:
+        return np.array([y, y + size, self.offset - np.log(size)])
 
     def _height(self, size: float) -> float:
         """The log posterior of log size, under an exponential prior on its inverse root."""
-        y = self.rows.y
-        height = evaluate(self._rows(y, size), self.everyone, self.eta)[0].sum()
+        y = self.rows[0]
+        height = evaluate(self._rows(y, size), 0.0, self.eta)[0].sum()
         height += special.gammaln(y + size).sum() - len(y) * special.gammaln(size)
         return height - size**-0.5 - np.log(size) / 2
 
@@ -150,7 +161,7 @@ class Counts(Predictor):
         step = rng.choice([0.5, 4 / np.sqrt(len(self.eta))]) * rng.standard_normal()
         size = self.size * np.exp(step)
         if size < 1e6 and self._height(size) - self._height(self.size) > -rng.exponential():
-            self.size, self.rows = size, self._rows(self.rows.y, size)
+            self.size, self.rows = size, self._rows(self.rows[0], size)
 
 
 class Survival(Predictor):
@@ -159,7 +170,7 @@ class Survival(Predictor):
     def __init__(self, structure: Structure, cohort: Cohort) -> None:
         assert cohort.time is not None
         event, time = np.array(cohort.y, float), cohort.time.values
-        super().__init__(structure, Rows(event, event + _POISSON, np.zeros(cohort.n), 0.0))
+        super().__init__(structure, event, event + _POISSON, np.zeros(cohort.n))
         times, self.deaths = np.unique(time[event > 0], return_counts=True)
         entry = np.full(cohort.n, -np.inf) if cohort.entry is None else cohort.entry.values
         # Each row is at risk at the event times from `first` up to, but not at, `last`.
@@ -171,7 +182,7 @@ class Survival(Predictor):
         at_risk = np.maximum(np.cumsum(leaving[::-1])[::-1][1:], risk.min())
         hazard = np.r_[0, np.cumsum(rng.standard_gamma(self.deaths) / at_risk)]
         followed = np.maximum(hazard[self.last] - hazard[self.first], 1e-200)
-        self.rows.offset[:] = np.log(followed / _POISSON)
+        self.rows[2] = np.log(followed / _POISSON)
 
 
 def predictors(cohort: Cohort, structure: Structure) -> list[Predictor]:
@@ -184,7 +195,7 @@ def predictors(cohort: Cohort, structure: Structure) -> list[Predictor]:
     for level in np.unique(cohort.y)[:0:-1]:
         y, trials = (cohort.y == level) * 1.0, (cohort.y <= level) * 1.0
         start = offset - offset.mean() + special.logit(y.sum() / trials.sum())
-        found.append(Predictor(structure, Rows(y, trials, start, 0.0)))
+        found.append(Predictor(structure, y, trials, start))
     return found
 
 

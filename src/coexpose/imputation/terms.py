@@ -2,10 +2,12 @@
 
 A coefficient is normal with an SD that is one of `sizes`, of which the first may be zero. Size and
 value are proposed together from a quadratic log-likelihood, which is exact for a Gaussian outcome.
+
+`rows` (3, n) holds y, trials and an offset. With u = eta + offset, a row's log-likelihood is
+Gaussian about u if `precision` is positive, and otherwise y u - trials log(1 + e^u).
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 from numba import njit
@@ -17,30 +19,26 @@ _FAST = {"reassoc", "contract"}  # sums may be vectorised; infinities keep their
 _LONGEST_CLIMB = 0.5
 
 
-class Rows(NamedTuple):
-    """A row's log-likelihood: Gaussian, or y u - trials log(1 + e^u) with u = eta + offset."""
-
-    y: Array
-    trials: Array
-    offset: Array
-    precision: float  # zero unless Gaussian
+@njit(cache=True, nogil=True, error_model="numpy")
+def row_likelihood(
+    y: float, trials: float, u: float, precision: float
+) -> tuple[float, float, float]:
+    """A row's log-likelihood, its slope, and its curvature."""
+    if precision > 0:
+        return -precision * (y - u) ** 2 / 2, precision * (y - u), precision
+    small = math.exp(-abs(u))
+    share = 1 / (1 + small)
+    height = y * u - trials * (max(u, 0.0) + math.log1p(small))
+    return height, y - trials * (share if u > 0 else small * share), trials * small * share * share
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def evaluate(rows: Rows, which: Array, eta: Array) -> Array:
-    """(3, which) log-likelihood, slope and curvature of those rows at their `eta`."""
-    out = np.empty((3, len(which)))
-    for k, i in enumerate(which):
-        u = eta[k] + rows.offset[i]
-        if rows.precision > 0:
-            slope = rows.precision * (rows.y[i] - u)
-            out[0, k], out[1, k], out[2, k] = -slope * (rows.y[i] - u) / 2, slope, rows.precision
-        else:
-            small = math.exp(-abs(u))
-            share = 1 / (1 + small)
-            out[0, k] = rows.y[i] * u - rows.trials[i] * (max(u, 0.0) + math.log1p(small))
-            out[1, k] = rows.y[i] - rows.trials[i] * (share if u > 0 else small * share)
-            out[2, k] = rows.trials[i] * small * share * share
+def evaluate(rows: Array, precision: float, eta: Array) -> Array:
+    """(3, n) of `row_likelihood`."""
+    out = np.empty((3, len(eta)))
+    for i in range(len(eta)):
+        found = row_likelihood(rows[0, i], rows[1, i], eta[i] + rows[2, i], precision)
+        out[0, i], out[1, i], out[2, i] = found
     return out
 
 
@@ -76,7 +74,8 @@ def _log_total(weights: Array) -> float:
 @njit(cache=True, nogil=True, error_model="numpy")
 def draw_terms(
     rng: np.random.Generator,
-    rows: Rows,
+    rows: Array,
+    precision: float,
     atoms: Array,
     terms: Array,
     log_shares: Array,
@@ -91,8 +90,8 @@ def draw_terms(
     A row of `terms` is two atoms and a row of `log_shares`, the sizes' prior. While `climbing`,
     steps are short and any that rises is taken: Metropolis is slow to leave a distant start.
     """
-    everyone, weights, moved = np.arange(len(eta)), np.empty(len(sizes)), np.empty(len(eta))
-    state = evaluate(rows, everyone, eta)
+    weights, moved = np.empty(len(sizes)), np.empty(len(eta))
+    state = evaluate(rows, precision, eta)
     for t in range(len(terms)):
         first, second, shares = atoms[terms[t, 0]], atoms[terms[t, 1]], log_shares[terms[t, 2]]
         old = coefficients[t]
@@ -105,17 +104,17 @@ def draw_terms(
         new = pull * variance + math.sqrt(variance) * rng.standard_normal()
         if new == old:
             continue
-        if rows.precision > 0:
+        if precision > 0:
             for i in range(len(eta)):
                 change = (new - old) * first[i] * second[i]
                 eta[i] += change
-                state[1, i] -= rows.precision * change
+                state[1, i] -= precision * change
         else:
             if climbing:
                 new = min(max(new, old - _LONGEST_CLIMB), old + _LONGEST_CLIMB)
             for i in range(len(eta)):
                 moved[i] = eta[i] + (new - old) * first[i] * second[i]
-            trial = evaluate(rows, everyone, moved)
+            trial = evaluate(rows, precision, moved)
             new_height, slope, back_bend = _moments(first, second, trial)
             back_pull = slope + back_bend * new
             _evidence(back_pull, back_bend, shares, sizes, weights)

@@ -99,7 +99,8 @@ class Biomarkers:
         """Guidance values on the analysed scale, by the position of their outcome."""
         if not isinstance(guidance, Mapping) or not guidance:
             raise InputError(
-                f"guidance must be a dict from outcome to value, such as {{{self.names[0]!r}: 0.5}}."
+                "guidance must be a dict from outcome to value, "
+                f"such as {{{self.names[0]!r}: 0.5}}."
             )
         found = {}
         for j, value in zip(self.positions("guidance", guidance), guidance.values(), strict=True):

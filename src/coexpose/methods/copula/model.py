@@ -52,7 +52,7 @@ class CopulaSampler(Sampler[State]):
         self.labels = {name: tuple(parts) for name, parts in labels.items() if parts}
 
     def trace(self, coefficients: Array, own: Array, correlations: Array) -> Trace:
-        """Draws in the user's units, from (steps, p, q), (steps, margins' own) and (steps, q, q)."""
+        """Draws in the user's units, from (steps, p, q), (steps, own) and (steps, q, q)."""
         original = (self.turn @ coefficients * self.scale).transpose(0, 2, 1).copy()
         original[:, :, 0] += self.centre
         units = [
