@@ -93,10 +93,21 @@ def simulate(outcome, link, rng):
 def measure(design, number, bootstrap):
     outcome, name = design.split(":")
     link = LINKS[name]
-    study, options = simulate(outcome, link, np.random.default_rng([number, *design.encode()]))
-    fit = cx.plsi(study, bootstrap=bootstrap, seed=number, jobs=1, progress=False, **options)
+    rng, refused = np.random.default_rng([number, *design.encode()]), 0
+    while True:
+        study, options = simulate(outcome, link, rng)
+        try:
+            fit = cx.plsi(
+                study, bootstrap=bootstrap, seed=number, jobs=1, progress=False, **options
+            )
+            break
+        except cx.InputError as error:
+            # A small ethnic group can miss an outcome category altogether.
+            if "Separation" not in str(error):
+                raise
+            refused += 1
     tests = fit.linearity()["p_value"]
-    result = {"identified": fit.identified, "curved": tests["linear"] < 0.05}
+    result = {"identified": fit.identified, "curved": tests["linear"] < 0.05, "refused": refused}
     if name == "flat":
         return result | {"flat at 5%": tests["flat"] < 0.05}
     weights, z = fit.weights(), fit.cohort.quantiles(np.array([0.75, 0.25]))

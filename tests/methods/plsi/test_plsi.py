@@ -135,7 +135,7 @@ def test_every_family(kind):
     assert_near(fit.weights(), TRUTH)
     assert fit.weights()["se"].max() < 0.12
     ratios = fit.coefficients(scale="ratio")
-    assert set(ratios.index.get_level_values("term")) == {"age"}
+    assert set(ratios["estimate"].dropna().index.get_level_values("term")) == {"age"}
     if kind == "negbin":
         assert 3 < fit.statistics()["value"]["theta"] < 5.5
     if kind == "multinomial":
@@ -315,3 +315,25 @@ def test_plots_draw_the_tables(fit):
     assert_allclose(np.sort(weights.lines[0].get_xdata()), np.sort(fit.weights()["estimate"]))
     assert_allclose(link.lines[0].get_ydata(), fit.link()["estimate"])
     assert {"weights", "link", "slices", "overall"} <= {shown.name for shown in fit.exhibits()}
+
+
+def test_a_fit_can_take_anothers_sign(fit):
+    data = people()
+    mirrored = cx.plsi(study(data.assign(y=-data["y"])), bootstrap=0)
+    aligned = mirrored.aligned(fit)
+    assert_allclose(mirrored.weights()["estimate"], -fit.weights()["estimate"], atol=1e-4)
+    assert_allclose(aligned.weights()["estimate"], fit.weights()["estimate"], atol=1e-4)
+    assert_allclose(aligned.link()["estimate"], -fit.link()["estimate"], atol=0.05)
+    assert_frame_equal(aligned.overall(), mirrored.overall())
+
+
+@pytest.mark.filterwarnings("ignore::coexpose.CoexposeWarning")
+@pytest.mark.parametrize("flat", [False, True])
+def test_the_report_has_a_section(flat, tmp_path):
+    data, roles = outcomes("multinomial", 400)
+    data["y"] = data["y"].to_numpy()[:: -1 if flat else 1]
+    fit = cx.plsi(study(data, exposures=NAMES[1:3], **roles), bootstrap=0)
+    cx.report([fit], tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "Index weights" in page and "Link function" in page
+    assert ("The index cannot be identified" in page) == flat

@@ -1,9 +1,9 @@
 """Gauss-Newton steps in the index, the link, its smoothness and the covariates together.
 
 The link's bends carry two penalties. One is lambda times the integral of its squared second
-derivative. The other is what integrating the index out of the likelihood leaves (Cox and Reid
-1987): an index of many exposures can be turned until noise looks like a steep, wavy link, and this
-takes that advantage back. It vanishes as the signal grows.
+derivative. The other is what integrating the index out of the likelihood leaves (a Cox-Reid
+adjustment): an index of many exposures can be turned until noise looks like a steep, wavy link,
+and this takes that advantage back. It vanishes as the signal grows.
 """
 
 from typing import NamedTuple

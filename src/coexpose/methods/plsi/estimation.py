@@ -120,8 +120,10 @@ def estimate(cohort: Cohort, visits: Visits | None, tau: float | None, robust: b
 
 def _counterpart(cohort: Cohort, terms: Terms, visits: Visits | None, tau: float | None) -> Linear:
     linear = fit_linear(terms.matrix, Likelihood.of(cohort, visits))
+    if tau is None:
+        return linear
     # Twice, since outliers can inflate the least-squares residuals of every row.
-    for _ in range(2) if tau is not None else ():
+    for _ in range(2):
         likelihood = quantile_likelihood(cohort, tau, linear.eta, len(terms.names))
         linear = fit_linear(terms.matrix, likelihood)
     return linear

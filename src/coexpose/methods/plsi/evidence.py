@@ -1,6 +1,6 @@
 """Tests that the link is flat, and that it is straight.
 
-Each statistic is divided by its design effect, where that is above one (Rao and Scott 1981), so
+Each statistic is divided by its design effect, where that is above one (as Rao and Scott do), so
 that it holds under clustering, sampling weights and overdispersion.
 """
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from coexpose.numerics.estimates import Normal
 from coexpose.numerics.multiplicity import q_values
 from coexpose.results.contrasts import CURVE_RANGE
 from coexpose.results.fit import Exhibit
-from coexpose.results.tables import Scale, estimate_table
+from coexpose.results.tables import Scale, add_note, estimate_table
 from coexpose.storage.records import record
 
 if TYPE_CHECKING:
@@ -51,10 +51,8 @@ class PlsiFit(OutcomeFit):
         if self.mixed:
             return "Partial-linear single-index mixed model"
         name = "Quantile regression" if self.quantiles else NAMES[self.cohort.family]
-        proper = name.startswith(("Poisson", "Cox"))
-        return f"Partial-linear single-index {name if proper else name.lower()}".replace(
-            "linear regression", "regression"
-        )
+        name = name if name.startswith(("Poisson", "Cox")) else name.lower()
+        return f"Partial-linear single-index {name.removeprefix('linear ')}"
 
     @property
     def converged(self) -> bool:
@@ -70,6 +68,9 @@ class PlsiFit(OutcomeFit):
         from coexpose.methods.plsi.plots import PlsiPlots
 
         return PlsiPlots(self)
+
+    def aligned(self, first: Self) -> Self:
+        return replace(self, indices=tuple(map(Index.aligned, self.indices, first.indices)))
 
     def response(self, z: Array, x: Array | None = None, part: int = 0) -> Normal:
         index, k = self._locate(part)
@@ -146,7 +147,7 @@ class PlsiFit(OutcomeFit):
     def coefficients(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
         """The index's weights, then the covariates, with `p_value`.
 
-        A weight is not an effect and has no ratio, so other scales give the covariates alone.
+        A weight is not an effect and has no ratio, so on other scales its row is blank.
         """
 
         def one(part: int) -> pd.DataFrame:
@@ -154,9 +155,8 @@ class PlsiFit(OutcomeFit):
             estimate = index.of(lambda at: at.covariates[k])
             table = self.term_table(estimate, self.cohort.terms, level, scale)
             table["p_value"] = estimate.p_values()
-            if scale != "link":
-                return table
             weights = self._weights(part, level).drop(columns=["rank", "contribution", "share"])
+            add_note(weights, np.full(len(weights), scale != "link"), "a weight has no ratio")
             both = pd.concat([weights.rename_axis("term"), table])
             return both.fillna({"note": ""})
 
@@ -237,7 +237,7 @@ class PlsiFit(OutcomeFit):
             "Unless a flat link is ruled out, the index cannot be identified."
         )
         counterpart = "The slopes of the model with a straight link, scaled to unit length."
-        coefficients = "Covariates per unit, or against their reference level."
+        coefficients = "The weights, then covariates per unit or against their reference level."
         return [
             Exhibit("weights", "Index weights", weights, in_summary=True),
             Exhibit("link", "Link function", link),
@@ -248,7 +248,7 @@ class PlsiFit(OutcomeFit):
             *self.effect_exhibits(),
             *(self.interaction_exhibits() if self.identified else []),
             Exhibit("counterpart", "Parametric counterpart", counterpart, figure=False),
-            *[replace(self.coefficients_exhibit(), caption=coefficients)] * bool(self.cohort.terms),
+            replace(self.coefficients_exhibit(), caption=coefficients),
         ]
 
     def importance_exhibit(self) -> Exhibit:
@@ -257,17 +257,6 @@ class PlsiFit(OutcomeFit):
             f"{FALSE_DISCOVERY_RATE:.0%}."
         )
         return replace(super().importance_exhibit(), caption=caption, in_summary=False)
-
-    def interaction_exhibits(self) -> list[Exhibit]:
-        caption = (
-            "The response to one exposure at a low, middle and high value of the other. The link's "
-            "curvature is the only source of interaction in this model."
-        )
-        stratified = [
-            Exhibit("slices", f"{a}, by {b}", caption, table=False, arguments={"a": a, "b": b})
-            for a, b in self.leading_pairs()[:1]
-        ]
-        return [*super().interaction_exhibits(), *stratified]
 
     def _locate(self, part: int) -> tuple[Index, int]:
         """A part's index, and which of its predictors the part is."""

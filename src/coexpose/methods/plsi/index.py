@@ -1,7 +1,8 @@
 """A fitted index with its link and covariates, and the uncertainty of any function of them."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -50,6 +51,13 @@ class Index:
         p, size = len(self.covariance), self.basis.size
         rest = packed[p + 1 :].reshape(self.predictors, -1)
         return Parameters(packed[:p], packed[p], rest[:, :size], rest[:, size:-1], rest[:, -1])
+
+    def aligned(self, first: Self) -> Self:
+        """The same model, with the sign that makes its index correlate positively with `first`."""
+        own, theirs = (index.unpack(index.estimate).weights for index in (self, first))
+        signs = np.ones(len(self.estimate))
+        signs[len(own)] = np.copysign(1, own @ self.covariance @ theirs)
+        return replace(self, estimate=self.estimate * signs, others=self.others * signs)
 
     def of(self, function: Callable[[Parameters], Array]) -> Normal:
         """A function's estimate, with an error that includes that of every parameter."""

@@ -113,7 +113,7 @@ class Likelihood:
 def quantile_likelihood(cohort: Cohort, tau: float, eta: Array, terms: int) -> Likelihood:
     """The smoothed pinball loss, with its two constants set from the residuals about `eta`.
 
-    The bandwidth shrinks with n at the rate of He et al. (2023). Sigma makes the score's variance
+    The bandwidth shrinks with n at the usual power of 2/5. Sigma makes the score's variance
     equal the curvature, so that the loss can stand in for a log-likelihood.
     """
     options, plain = row_options(cohort), family_of(cohort)

@@ -28,11 +28,7 @@ class PlsiPlots(MixturePlots[PlsiFit]):
                 else:
                     series |= {f"Straight link, {name}": own for name, own in straight.items()}
                 forest(panel, pd.concat({k: v.loc[order] for k, v in series.items()}), label)
-                flat = (
-                    "The index cannot be identified"
-                    if "note" in part and all(part["note"].notna())
-                    else ""
-                )
+                flat = "The index cannot be identified" * bool(part["se"].isna().all())
                 panel.set_title(wrap(". ".join(filter(None, [title, flat]))))
         return panels[0]
 

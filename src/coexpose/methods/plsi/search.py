@@ -103,8 +103,8 @@ class Search:
     def _starts(self, linear: Linear) -> list[Array]:
         """The linear model's direction, then those along which its residuals bend.
 
-        A U-shaped link shows in the residuals' second moments (Li's principal Hessian directions,
-        1992), and an S-shaped one with no trend in their third.
+        A U-shaped link shows in the residuals' second moments (principal Hessian directions),
+        and an S-shaped one with no trend in their third.
         """
         e, family = self.exposures, linear.likelihood.family
         p, scores = e.shape[1], linear.solution.at.score.reshape(len(e), -1)
