@@ -73,7 +73,9 @@ def covered(**options):
     )
     table = study.table()
     print(options, f"coverage {table['coverage'].min():.1%} to {table['coverage'].max():.1%}")
-    print(f"  largest bias {table['bias'].abs().max():.5f}", flush=True)
+    print(
+        table[["bias", "bias_se", "sd", "coverage"]].groupby("noise").agg(["min", "max"]).round(5)
+    )
     return table["coverage"]
 
 
@@ -128,6 +130,7 @@ def defaults():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", cx.CoexposeWarning)
+    pd.set_option("display.width", 200, "display.max_columns", 20)
     studies = {f.__name__: f for f in (sbc, coverage, lognormal, plain, paper, defaults)}
     for name in sys.argv[1:] or studies:
         studies[name]()
