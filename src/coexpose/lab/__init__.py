@@ -1,0 +1,1 @@
+"""The simulation lab: which method works on these exposures."""

@@ -1,0 +1,82 @@
+"""The exposures and covariates that a simulation draws its data sets from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from coexpose.arrays import Array
+from coexpose.data.cohort import Cohort, FlowStep, Variable
+from coexpose.errors import InputError
+
+_LIKENESS = 0.95  # the correlation of an added person's normal scores with a real person's
+_TRIES = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    """A study's complete rows, without its outcome and design."""
+
+    z: Array  # (n, p) standardised exposures
+    x: Array  # (n, q) covariate terms: 0/1 indicators, and the others standardised
+
+    @classmethod
+    def of(cls, cohort: Cohort) -> "Population":
+        if categories := [exposure.name for exposure in cohort.exposures if exposure.levels]:
+            raise InputError(
+                f"The scenarios are functions of numeric exposures, and {categories[0]!r} is a "
+                "category. Leave it out, or make it a covariate."
+            )
+        complete = ~np.isnan(np.hstack([cohort.z, cohort.x])).any(axis=1)
+        z, x = cohort.z[complete], cohort.x[complete]
+        if len(z) < 20 or not np.ptp(z, axis=0).all():
+            raise InputError(
+                f"The study has {len(z)} complete rows. A simulation needs at least 20, in which "
+                "every exposure varies. Leave out the columns with most blanks."
+            )
+        x = x[:, np.ptp(x, axis=0) > 0]
+        indicator = np.isin(x, (0, 1)).all(axis=0)
+        return cls(z, np.where(indicator, x, (x - x.mean(axis=0)) / x.std(axis=0, ddof=1)))
+
+    def sample(self, rng: np.random.Generator, n: int | None, p: int | None) -> Cohort:
+        """A cohort of `n` people and `p` exposures, by default these, with an outcome of zeros."""
+        n, p = n or len(self.z), p or self.z.shape[1]
+        for _ in range(_TRIES):
+            z, x = self._people(rng, n)
+            if np.ptp(z, axis=0).all():
+                break
+        else:
+            raise InputError(f"An exposure is too rare to vary among n={n} people. Raise `n`.")
+        if p < z.shape[1]:
+            z = z[:, np.sort(rng.permutation(z.shape[1])[:p])]
+        # Added exposures are other people's: correlated among themselves, not with the first.
+        added = [z[rng.permutation(n)] for _ in range((p - 1) // z.shape[1])]
+        z = np.hstack([z, *added])[:, :p]
+        return Cohort(
+            family="gaussian",
+            outcome=Variable("outcome", np.zeros(n)),
+            exposures=tuple(Variable(f"z{j + 1}", column) for j, column in enumerate(z.T)),
+            covariates=tuple(
+                Variable(f"x{k + 1}", column) for k, column in enumerate(x.T) if np.ptp(column)
+            ),
+            groups={},
+            rows=np.arange(n),
+            flow=(FlowStep("simulated", 0, n),),
+        )
+
+    def _people(self, rng: np.random.Generator, n: int) -> tuple[Array, Array]:
+        have = len(self.z)
+        if n <= have:
+            rows = slice(None) if n == have else np.sort(rng.permutation(have)[:n])
+            return self.z[rows], self.x[rows]
+        # Exact copies would let a flexible method learn `have` points instead of a surface. So each
+        # added person is a real one moved a little, in a way that keeps margins and correlations.
+        ranks = np.lexsort((rng.random(self.z.shape), self.z), axis=0).argsort(axis=0)
+        scores = special.ndtri((ranks + 0.5) / have)
+        like, other = rng.integers(have, size=(2, n - have))
+        moved = _LIKENESS * scores[like] + np.sqrt(1 - _LIKENESS**2) * scores[other]
+        z = [
+            np.quantile(column, special.ndtr(score))
+            for column, score in zip(self.z.T, moved.T, strict=True)
+        ]
+        return np.vstack([self.z, np.transpose(z)]), np.vstack([self.x, self.x[like]])
