@@ -140,6 +140,15 @@ def test_one_exposure_and_no_covariates():
         fit.products()
 
 
+@pytest.mark.filterwarnings("ignore::coexpose.errors.ConvergenceWarning")
+def test_separation_is_named():
+    frame = people(150).assign(sick=lambda f: f["c"] > 0)
+    with pytest.warns(cx.CoexposeWarning, match="Separation: 'c'"):
+        fit = cx.npb(study_of(frame, outcome="sick"), draws=20, **QUICK)
+    assert "Separation: 'c'" in fit.summary()
+    assert fit.importance()["pip"]["c"] == 1
+
+
 def test_a_short_run_says_so():
     with pytest.warns(cx.ConvergenceWarning):
         assert not cx.npb(study_of(people()), draws=10, **QUICK).converged

@@ -28,7 +28,6 @@ def product_pairs(exposures: int, interactions: bool) -> Array:
 class NpbSampler(Sampler[Chain]):
     """Each row's log-likelihood is multiplied by its entry of `weights`."""
 
-    warmup = 100
     rounds = (1, 2, 1)
     max_draws = 5_000
 
@@ -62,8 +61,13 @@ class NpbSampler(Sampler[Chain]):
         x, self.recode = _covariates(cohort, weights, prior.covariates == "whitened")
         self.arrays = (cohort.z, pairs, y, x, weights)
         self.prior = prior
-        # Checking a draw for convergence costs as much as several sweeps, so draws are thinned.
-        self.sweeps = 3 if self.binary else 5 if self.terms < 100 else 10
+        # Joint moves are wasted on a term that resembles no other.
+        unit = (cohort.z - cohort.z.mean(axis=0)) / cohort.z.std(axis=0).clip(1e-12)
+        nearest = 0.05 + ((unit.T @ unit / cohort.n - np.eye(self.mains)) ** 4).max(axis=1)
+        self.likeness = np.concatenate([nearest, nearest[pairs].max(axis=1) / 2])
+        # Checking a draw for convergence costs as much as a sweep or more, so draws are thinned.
+        self.sweeps = 3 if self.binary or self.terms < 100 else 10
+        self.warmup = 60 if self.terms < 100 and not self.binary else 100
         self.least_chance = np.repeat(
             np.clip(np.divide(_IN_PLAY, np.maximum(self.sizes, 1)), _LEAST_CHANCE, 1), self.sizes
         )
@@ -82,8 +86,11 @@ class NpbSampler(Sampler[Chain]):
             values[: self.terms] = rng.normal(0, 0.1, self.terms) * (rng.random(self.terms) < share)
         zeros = (self.prior.zero_main, self.prior.zero_product)
         process = np.array([[rng.gamma(2), rng.normal(), 1, a / (a + b), a, b] for a, b in zeros])
-        doubt = np.repeat([1.0, 0.1], self.sizes)
+        doubt = self.likeness * np.repeat([1.0, 0.1], self.sizes)
         return Chain(values, np.ones(1), process, self.least_chance.copy(), doubt)
+
+    def adopt(self, states: list[Chain], rng: np.random.Generator) -> Chain:
+        return states[0]  # it holds nothing of the data
 
     def block(self, state: Chain) -> int:
         columns = float(state.chance.sum()) + len(self.recode)
@@ -115,8 +122,8 @@ class NpbSampler(Sampler[Chain]):
         """Look most often at the terms that any chain included, and pair those in doubt."""
         pip = draws["included"].mean(axis=(0, 1))
         chance = np.clip(10 * pip, self.least_chance, 1)
-        doubt = pip * (1 - pip) + 0.03 * pip + np.repeat([0.02, 0.002], self.sizes)
-        return [state._replace(chance=chance, doubt=doubt) for state in states]
+        doubt = pip * (1 - pip) + 0.1 * pip + np.repeat([0.02, 0.002], self.sizes)
+        return [state._replace(chance=chance, doubt=doubt * self.likeness) for state in states]
 
 
 def _covariates(cohort: Cohort, weights: Array, whiten: bool) -> tuple[Array, Array]:
