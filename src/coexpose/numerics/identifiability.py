@@ -26,7 +26,7 @@ class FitError(ArithmeticError):
         return self._message(named)
 
     def _message(self, names: list[str]) -> str:
-        raise NotImplementedError
+        return f"The fit failed{f' at {listed(names)}' if names else ''}."
 
 
 class AliasedError(FitError):

@@ -4,6 +4,8 @@ import numpy as np
 
 from coexpose.arrays import Array
 
+FALSE_DISCOVERY_RATE = 0.05
+
 
 def q_values(p_values: Array) -> Array:
     """Benjamini and Hochberg's adjusted p-values. A test that could not be made counts as 1."""

@@ -28,9 +28,9 @@ Fitter = Callable[[Cohort, Array, Sequence[str]], Model]
 @imputing()
 def linear(
     study: "Study",
-    *,
     interactions: bool = False,
     quantile: float | Sequence[float] | None = None,
+    *,
     one_at_a_time: bool = False,
     random_slope: bool = False,
     ar1: bool = False,

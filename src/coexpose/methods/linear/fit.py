@@ -12,12 +12,10 @@ from coexpose.arrays import Array
 from coexpose.errors import InputError
 from coexpose.methods.outcome_models import OutcomeFit
 from coexpose.numerics.estimates import Normal
-from coexpose.numerics.multiplicity import q_values
+from coexpose.numerics.multiplicity import FALSE_DISCOVERY_RATE, q_values
 from coexpose.results.fit import Exhibit
 from coexpose.results.tables import Scale
 from coexpose.storage.records import record
-
-FALSE_DISCOVERY_RATE = 0.05
 
 
 def exposure_terms(names: Sequence[str], products: bool) -> tuple[str, ...]:

@@ -11,15 +11,13 @@ from coexpose.data.cohort import Cohort
 from coexpose.methods.regression import uncertainty_words
 from coexpose.methods.scores import MIXTURE, ScoredFit, entries
 from coexpose.numerics.estimates import Normal
-from coexpose.numerics.multiplicity import q_values
+from coexpose.numerics.multiplicity import FALSE_DISCOVERY_RATE, q_values
 from coexpose.results.fit import Exhibit
 from coexpose.results.tables import Scale
 from coexpose.storage.records import record
 
 if TYPE_CHECKING:
     from coexpose.methods.qgcomp.plots import QgcompPlots
-
-FALSE_DISCOVERY_RATE = 0.05
 
 
 def score_terms(scores: Array, pairs: Array) -> Array:
