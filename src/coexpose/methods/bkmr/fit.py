@@ -6,21 +6,25 @@ import numpy as np
 import pandas as pd
 
 from coexpose.arrays import Array
+from coexpose.data.cohort import Cohort
 from coexpose.errors import InputError
 from coexpose.methods.bkmr.prior import BkmrPrior, Selection, groups_of
 from coexpose.methods.bkmr.route import ERROR_LIMIT
 from coexpose.methods.bkmr.surfaces import BasisSurface, KernelSurface
 from coexpose.methods.bkmr.words import methods_paragraph
+from coexpose.methods.regression import family_of, row_options
 from coexpose.numerics.estimates import Draws
+from coexpose.numerics.families import Family, NegativeBinomial
+from coexpose.numerics.families.probit import Probit
 from coexpose.results.fit import Exhibit
-from coexpose.results.mixture import MixtureFit
 from coexpose.results.tables import Scale
 from coexpose.sampling.posterior import Posterior
 from coexpose.storage.records import record
+from coexpose.survey import WeightedFit
 
 
 @record("bkmr.Fit")
-class BkmrFit(MixtureFit):
+class BkmrFit(WeightedFit):
     prior: BkmrPrior
     selection: Selection
     probit: bool
@@ -55,7 +59,13 @@ class BkmrFit(MixtureFit):
             return f"Difference in the probit of {self.cohort.outcome.name}"
         return super().effect_label
 
-    def response(self, z: Array, x: Array | None = None, part: int = 0) -> Draws:
+    def likelihood(self, cohort: Cohort) -> Family:
+        family = Probit(cohort.y, **row_options(cohort)) if self.probit else family_of(cohort)
+        if isinstance(family, NegativeBinomial):
+            return family.with_theta(float(np.median(self.chains.pooled("dispersion"))))
+        return family
+
+    def draws_at(self, z: Array, x: Array | None = None) -> Draws:
         if isinstance(self.h, BasisSurface):
             self._check_range(z, self.h.terms.nodes)
         values = self.h.at(z)
@@ -98,7 +108,9 @@ class BkmrFit(MixtureFit):
         sampled = [name for name in names if name in self.chains.draws]
         draws = np.column_stack([self.chains.pooled("r")[:, :0], *map(self.chains.pooled, sampled)])
         terms = [term for name in sampled for term in names[name]]
-        return self.term_table(Draws(draws), terms, level, scale)
+        if self.design_effect is not None:  # only the draws that go with h's can be corrected
+            draws = self.linear[:, 1 : 1 + len(terms)]
+        return self.term_table(self.by_design(Draws(draws)), terms, level, scale)
 
     def diagnostics(self) -> pd.DataFrame:
         """Above 2,000 rows, `approximation_error` is the SD of the log-likelihood's error."""
@@ -119,4 +131,4 @@ class BkmrFit(MixtureFit):
         return [e for e in super().exhibits() if not (bare and e.name == "coefficients")]
 
     def methods_paragraph(self) -> str:
-        return methods_paragraph(self)
+        return methods_paragraph(self) + self.design_words()

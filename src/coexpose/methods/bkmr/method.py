@@ -20,6 +20,7 @@ from coexpose.methods.bkmr.surfaces import BasisSurface, KernelSurface
 from coexpose.sampling.chains import ChainOptions, run_chains
 from coexpose.sampling.memory import check_memory
 from coexpose.sampling.posterior import Posterior
+from coexpose.survey import surveying
 
 FAMILIES = ("gaussian", "binomial", "poisson", "negbin", "survival")
 FEATURES = ("entry", "offset", "subject", "frequency")
@@ -27,6 +28,7 @@ MOST_EXPOSURES = 200
 
 
 @imputing()
+@surveying
 def bkmr(
     study: Study,
     selection: Selection | None = None,

@@ -17,9 +17,11 @@ from coexpose.methods.regression import family_of, terms_of
 from coexpose.numerics import penalised
 from coexpose.numerics.identifiability import FitError, SeparationError
 from coexpose.sampling.chains import ChainOptions, run_chains
+from coexpose.survey import surveying
 
 
 @imputing()
+@surveying
 def npb(
     study: Study,
     interactions: bool = True,

@@ -12,9 +12,9 @@ from coexpose.methods.npb.prior import NpbPrior
 from coexpose.methods.npb.sampler import product_pairs
 from coexpose.numerics.estimates import Draws
 from coexpose.results.fit import Exhibit
-from coexpose.results.mixture import MixtureFit
 from coexpose.results.tables import Scale
 from coexpose.storage.records import record
+from coexpose.survey import WeightedFit
 
 if TYPE_CHECKING:
     from coexpose.methods.npb.plots import NpbPlots
@@ -24,7 +24,7 @@ _MOST_LISTED = 10  # products in the summary
 
 
 @record("npb.Fit")
-class NpbFit(MixtureFit):
+class NpbFit(WeightedFit):
     prior: NpbPrior
 
     @property
@@ -54,7 +54,7 @@ class NpbFit(MixtureFit):
         names = np.array(self.cohort.names, dtype=object)
         return pd.MultiIndex.from_arrays(list(names[pairs.T]), names=["first", "second"])
 
-    def response(self, z: Array, x: Array | None = None, part: int = 0) -> Draws:
+    def draws_at(self, z: Array, x: Array | None = None) -> Draws:
         terms = np.hstack([z, z[:, self._pairs[:, 0]] * z[:, self._pairs[:, 1]]])
         values = self._draws("coefficient") @ terms.T + self._draws("intercept")[:, None]
         return Draws(values if x is None else values + self._draws("covariate") @ x.T)
@@ -90,7 +90,7 @@ class NpbFit(MixtureFit):
         pip = np.append(
             self._draws("included").mean(axis=0), np.full(len(self.cohort.terms), np.nan)
         )
-        return self.term_table(Draws(values), terms, level, scale).assign(pip=pip)
+        return self.term_table(self.by_design(Draws(values)), terms, level, scale).assign(pip=pip)
 
     def products(
         self, most: int | None = None, *, level: float = 0.95, scale: Scale = "link"
@@ -109,7 +109,10 @@ class NpbFit(MixtureFit):
         pip = (values != 0).mean(axis=0)
         shown = slice(None) if most is None else np.argsort(-pip, kind="stable")[:most]
         table = self.table(
-            Draws(values[:, shown]), self._pair_index(self._pairs[shown]), level, scale
+            self.by_design(Draws(values[:, shown])),
+            self._pair_index(self._pairs[shown]),
+            level,
+            scale,
         )
         return table.assign(pip=pip[shown], selected=pip[shown] > SELECTED_ABOVE)
 
@@ -172,5 +175,5 @@ class NpbFit(MixtureFit):
             f"coefficient {spike}, so that terms could drop out or share a coefficient. The prior "
             f"on the probability of zero was {zero}. Terms with a posterior inclusion probability "
             f"above {SELECTED_ABOVE} were called selected. The posterior was sampled by collapsed "
-            "Gibbs sampling."
+            f"Gibbs sampling.{self.design_words()}"
         )

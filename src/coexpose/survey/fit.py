@@ -1,0 +1,89 @@
+"""What a Bayesian fit needs in order to honour a survey."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from coexpose.arrays import Array
+from coexpose.data.cohort import Cohort, Variable
+from coexpose.methods.regression import family_of
+from coexpose.numerics.estimates import Draws, Estimate
+from coexpose.numerics.families import Family
+from coexpose.results.mixture import PREDICT_CHUNK, MixtureFit
+from coexpose.sampling.parallel import one_blas_thread
+from coexpose.survey.correction import Correction
+
+MOST_DRAWS, FEWEST_DRAWS = 800, 100  # that a correction is made from
+MOST_CELLS = 50_000_000  # rows times those draws
+
+
+def tempered(cohort: Cohort, design_effect: float) -> Cohort:
+    """Independent rows whose frequencies are the weights, scaled to the effective sample size.
+
+    Subjects lose their random intercepts, since the design's variance allows for them.
+    """
+    assert cohort.weights is not None
+    weights = cohort.weights.values
+    return replace(
+        cohort,
+        frequency=Variable(cohort.weights.name, weights / (weights.mean() * design_effect)),
+        whole=cohort.whole or cohort,
+        weights=None,
+        strata=None,
+        psu=None,
+        stratum_sizes=None,
+        subject=None,
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class WeightedFit(MixtureFit):
+    """The fit of a method under `surveying`. Its tables pass their draws through `by_design`."""
+
+    design_effect: float | None = None  # by which a survey's likelihood was tempered
+
+    @abstractmethod
+    def draws_at(self, z: Array, x: Array | None = None) -> Draws:
+        """`response`, as the posterior has it."""
+
+    def likelihood(self, cohort: Cohort) -> Family:
+        """The outcome's family, with this fit's link and dispersion."""
+        return family_of(cohort)
+
+    def response(self, z: Array, x: Array | None = None, part: int = 0) -> Estimate:
+        return self.by_design(self.draws_at(z, x))
+
+    def by_design(self, draws: Draws) -> Estimate:
+        """With design-based variance, under a survey. The draws go with those of `draws_at`."""
+        return draws if self.design_effect is None else self._correction(draws)
+
+    @cached_property
+    def _correction(self) -> Correction:
+        assert self.design_effect is not None
+        cohort, z, x = self.cohort, self.cohort.z, self.cohort.x
+        total = len(self.draws_at(z[:1]).values)
+        size = min(total, MOST_DRAWS, max(FEWEST_DRAWS, MOST_CELLS // cohort.n))
+        kept, eta = np.arange(size) * total // size, np.empty((cohort.n, size))
+        with one_blas_thread():
+            for start in range(0, cohort.n, PREDICT_CHUNK):
+                rows = slice(start, start + PREDICT_CHUNK)
+                eta[rows] = self.draws_at(z[rows], x[rows]).values[kept].T
+            family = self.likelihood(tempered(cohort, self.design_effect))
+            return Correction.of(cohort, family, kept, eta)
+
+    def design_words(self) -> str:
+        """The end of the methods paragraph."""
+        cohort, effect = self.cohort, self.design_effect
+        if effect is None or cohort.weights is None:
+            return ""
+        unit = cohort.psu or cohort.subject
+        return (
+            f" Each row's likelihood was raised to the power of its weight ({cohort.weights.name}),"
+            f" scaled to an effective sample size of {cohort.n / effect:,.0f} (a design effect of "
+            f"{effect:.2f}). The data's part of each posterior variance was then replaced by its "
+            f"design-based variance{f', clustered by {unit.name}' if unit else ''}"
+            f"{f', within strata of {cohort.strata.name}' if cohort.strata else ''} (the "
+            "infinitesimal jackknife), with t intervals on the design's degrees of freedom."
+        )

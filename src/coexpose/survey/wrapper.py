@@ -1,0 +1,29 @@
+"""The decorator that lets a Bayesian method take a survey."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+from coexpose.data.study import cohort_of
+from coexpose.sampling.parallel import one_blas_thread
+from coexpose.survey.fit import WeightedFit, tempered
+from coexpose.survey.working import design_effect
+
+Method = TypeVar("Method", bound=Callable[..., WeightedFit])
+
+
+def surveying(method: Method) -> Method:
+    """Sample the weighted pseudo-posterior. The method must honour fractional frequencies."""
+
+    @wraps(method)
+    def wrapped(study: Any, *arguments: Any, **options: Any) -> WeightedFit:
+        cohort = cohort_of(study)
+        if cohort.weights is None:
+            return method(study, *arguments, **options)
+        with one_blas_thread():
+            effect = design_effect(cohort)
+        fit = method(tempered(cohort, effect), *arguments, **options)
+        return replace(fit, cohort=cohort, design_effect=effect)
+
+    return cast(Method, wrapped)
