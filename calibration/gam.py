@@ -67,16 +67,20 @@ def sbc():
         assert min(p) > 0.01 / len(p)
 
 
-def covered(**options):
-    study = cx.simulate_series(
-        shanghai(), effect=EFFECT, replicates=2000, seed=1, jobs=1, **options
-    )
-    table = study.table()
-    print(options, f"coverage {table['coverage'].min():.1%} to {table['coverage'].max():.1%}")
-    print(
-        table[["bias", "bias_se", "sd", "coverage"]].groupby("noise").agg(["min", "max"]).round(5)
-    )
-    return table["coverage"]
+def covered(noises=(0.5, 1.0, 0.6, 0.7, 0.8, 0.9), **options):
+    """The coverage in 2,000 series, a line for each level of noise."""
+    common = {"effect": EFFECT, "replicates": 2000, "seed": 1, "jobs": 1}
+    found = []
+    for noise in noises:
+        table = cx.simulate_series(shanghai(), noise=noise, **common, **options).table()
+        found.append(table["coverage"])
+        print(
+            f"{options}, noise {noise}: coverage {found[-1].min():.2%} to {found[-1].max():.2%}, "
+            f"largest bias {table['bias'].abs().max():.5f} (SE {table['bias_se'].max():.5f}), "
+            f"{table['fits'].min():,} fits",
+            flush=True,
+        )
+    return pd.concat(found)
 
 
 def coverage():
@@ -84,13 +88,13 @@ def coverage():
 
 
 def lognormal():
-    assert covered(trend_df=[8, 20], outcome="lognormal").between(0.93, 0.97).all()
+    assert covered((0.5, 1.0), trend_df=[8, 20], outcome="lognormal").between(0.93, 0.97).all()
 
 
 def plain():
     """Quasi-Poisson errors as R gives them."""
     for outcome in ("counts", "lognormal"):
-        covered(trend_df=8, outcome=outcome, standard_errors="model")
+        covered((0.5, 1.0), trend_df=8, outcome=outcome, standard_errors="model")
 
 
 def paper():

@@ -12,6 +12,7 @@ from coexpose.methods.gam.design import TREND, Layout, lay_out
 from coexpose.methods.gam.model import Model
 from coexpose.methods.gam.sampler import GamSampler, NormalPrior
 from coexpose.methods.gam.site import SiteFit
+from coexpose.methods.gam.start import first_guess
 from coexpose.methods.regression import named_errors
 from coexpose.numerics.families import NegativeBinomial, Poisson, QuasiPoisson
 from coexpose.numerics.penalised import Solution
@@ -35,7 +36,16 @@ def maximise(
     family = _FAMILIES[model.likelihood](counts, offset=offset)
     method: Any = "gcv" if model.inference == "gcv" else "reml"
     with named_errors(layout.owners):
-        return select(layout.design, family, layout.penalties, method, start=start)
+        lambdas = None
+        if layout.penalties and start is None:
+            overdispersed = model.likelihood != "poisson"
+            start, lambdas, scale = first_guess(layout, counts, family.offset, overdispersed)
+            if isinstance(family, NegativeBinomial):
+                family = family.with_theta(float(counts.mean()) / max(scale - 1, 0.02))
+                lambdas = lambdas / scale
+        return select(
+            layout.design, family, layout.penalties, method, smoothing=lambdas, start=start
+        )
 
 
 def uncertainty(solution: Solution, model: Model, layout: Layout) -> tuple[Array, float, bool]:
