@@ -11,6 +11,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypedDict, TypeVar, Unpack
 
@@ -21,6 +22,7 @@ from coexpose.arrays import Array
 from coexpose.errors import InputError, check_between, check_whole
 from coexpose.sampling.diagnostics import varying_parameters, worst_shortfall
 from coexpose.sampling.parallel import (
+    Reused,
     choose_seed,
     count_jobs,
     one_blas_thread,
@@ -169,6 +171,13 @@ def run_chains(
         return _Runner(sampler, settings, seed, workers, update).finish()
 
 
+def _take_block(
+    sampler: Sampler[State], block: tuple[State, np.random.Generator, int]
+) -> tuple[State, Trace]:
+    state, rng, steps = block
+    return sampler.advance(copy.deepcopy(state), rng, steps)
+
+
 class _Runner:
     """Moves `self.run` forward. It is only ever replaced whole, so Ctrl-C finds it consistent."""
 
@@ -183,6 +192,7 @@ class _Runner:
         self.sampler, self.settings, self.jobs, self.update = sampler, settings, jobs, update
         self.began = self.saved = time.monotonic()
         self.warmup = sampler.warmup if settings.warmup is None else settings.warmup
+        self.take_block = Reused(partial(_take_block, sampler))
         self.run = self._begin(seed)
 
     def finish(self) -> Posterior:
@@ -282,11 +292,11 @@ class _Runner:
         run, sampler = self.run, self.sampler
         steps = max(1, min(most, sampler.block(run.states[0])))
 
-        def advance(chain: int) -> tuple[Any, Trace]:
-            rng = stream(run.seed, chain, run.blocks + 1)
-            return sampler.advance(copy.deepcopy(run.states[chain]), rng, steps)
-
-        states, traces = zip(*parallel_map(advance, range(len(run.states)), self.jobs), strict=True)
+        blocks = [
+            (state, stream(run.seed, chain, run.blocks + 1), steps)
+            for chain, state in enumerate(run.states)
+        ]
+        states, traces = zip(*parallel_map(self.take_block, blocks, self.jobs), strict=True)
         trace = {name: np.stack([one[name] for one in traces]) for name in traces[0]}
         self.run = replace(
             run,

@@ -1,0 +1,131 @@
+"""The methods that the lab compares, and how one fit is scored against the truth."""
+
+import time
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+import coexpose as cx
+from coexpose.arrays import Array
+from coexpose.data.cohort import Cohort
+from coexpose.lab.scenarios import DataSet
+from coexpose.numerics.estimates import Draws, Normal
+
+MEASURES = (
+    *("rmse", "coverage", "tsr", "fsr", "tsr_int", "fsr_int"),
+    *("any_selected", "overall_found", "converged", "seconds"),
+)
+PAPER_METHODS = ("npbr", "npb", "upr", "spr", "bkmr", "lm", "lm_int")
+LEVEL = 0.95
+
+
+@dataclass(frozen=True)
+class Contender:
+    function: str  # its name in `cx`
+    options: Mapping[str, Any] = field(default_factory=dict)
+    bayesian: bool = False
+    as_paper: bool = False  # read a profile regression as Hoskovec et al. did
+
+    def fit(self, cohort: Cohort, seed: int) -> Any:
+        return getattr(cx, self.function)(cohort, **self.options, seed=seed, jobs=1, progress=False)
+
+    def given(self, **options: Any) -> "Contender":
+        return replace(self, options={**self.options, **options})
+
+
+CONTENDERS = {
+    "npbr": Contender("npb", {"interactions": False}, bayesian=True),
+    "npb": Contender("npb", bayesian=True),
+    "upr": Contender("profiles", {"supervised": False, "selection": "component"}, bayesian=True),
+    "spr": Contender("profiles", {"selection": "component"}, bayesian=True),
+    "bkmr": Contender("bkmr", bayesian=True),
+    "lm": Contender("linear"),
+    "lm_int": Contender("linear", {"interactions": True}),
+    "plsi": Contender("plsi"),
+    "qgcomp": Contender("qgcomp"),
+    "wqs": Contender("wqs"),
+}
+
+
+def as_in_paper(method: str) -> Contender:
+    """With the priors of the R package that Hoskovec et al. ran."""
+    contender = CONTENDERS[method]
+    if not contender.bayesian:
+        return contender
+    # They standardised the outcome before giving it to PReMiuM, so its own preset is not theirs.
+    priors = {"bkmr": "bkmr", "spr": cx.ProfilesPrior(mean_sd=None)}
+    return replace(contender.given(prior=priors.get(method, "mmpack")), as_paper=True)
+
+
+def score(contender: Contender, data: DataSet, seed: int) -> list[float] | str:
+    """`MEASURES` of one fit, NaN where one does not apply; or why the fit failed."""
+    getattr(cx, contender.function)  # imported before the clock starts
+    began = time.thread_time()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            fit = contender.fit(data.cohort, seed)
+            truth, (estimate, lower, upper) = _response(contender, fit, data.h)
+            selected, products = _selected(contender, fit)
+            quartiles = fit.response(data.cohort.quantiles(np.array([0.25, 0.75])))
+            overall = quartiles.combine(np.array([[-1.0, 1.0]])).interval(LEVEL)
+    except MemoryError:
+        raise  # a fact about the machine, not about the method
+    except Exception as error:
+        return f"{type(error).__name__}: {error}"
+    if not np.isfinite(estimate).all():
+        return "The estimated response is not finite."
+    pairs = data.products[np.triu_indices(len(selected), 1)]
+    return [
+        float(np.sqrt(np.mean((estimate - truth) ** 2))),
+        float(np.mean((lower <= truth) & (truth <= upper))),
+        *_rates(selected, data.active),
+        *([np.nan] * 2 if products is None else _rates(products, pairs)),
+        float(selected.any()),
+        float(overall.lower[0] > 0 or overall.upper[0] < 0),
+        float(fit.converged),
+        time.thread_time() - began,
+    ]
+
+
+def _response(contender: Contender, fit: Any, h: Array) -> tuple[Array, Array]:
+    """The truth (n,), and the estimate with its interval's ends (3, n), at the analysed rows."""
+    if fit.cohort.family == "survival":
+        # The baseline hazard absorbs the level, so both are taken from their means.
+        interval = _centred(fit.response(fit.cohort.z)).interval(LEVEL)
+        return h - h.mean(), np.array([interval.estimate, interval.lower, interval.upper])
+    if contender.as_paper and contender.function == "profiles":
+        table = fit.clusters(level=LEVEL).loc[fit.labels()]
+    else:
+        table = fit.predict(level=LEVEL)
+    return h, table[["estimate", "lower", "upper"]].to_numpy().T
+
+
+def _centred(estimate: Draws | Normal) -> Draws | Normal:
+    def centre(values: Array) -> Array:
+        return values - values.mean(axis=-1, keepdims=True)
+
+    if isinstance(estimate, Normal):
+        return Normal(centre(estimate.mean), centre(estimate.root), estimate.df)
+    return Draws(centre(estimate.values), centre(estimate.mean))
+
+
+def _selected(contender: Contender, fit: Any) -> tuple[Array, Array | None]:
+    """Which exposures are selected, and which pairs if the method has products."""
+    p = len(fit.cohort.names)
+    if contender.function == "linear":
+        # The paper's rule: each coefficient's own test, with no allowance for their number.
+        found = fit.coefficients()["p_value"].to_numpy() <= 0.05
+        return found[:p], found[p : p * (p + 1) // 2] if fit.products else None
+    table = fit.importance()
+    if contender.as_paper and contender.function == "profiles":
+        return table["rho"].to_numpy() > 0.5, None
+    pairs = fit.products()["selected"].to_numpy() if "any_pip" in table else None
+    return table["selected"].to_numpy(bool), pairs
+
+
+def _rates(selected: Array, active: Array) -> list[float]:
+    """The shares selected among the active and among the inactive."""
+    return [float(selected[own].mean()) if own.any() else np.nan for own in (active, ~active)]
