@@ -64,14 +64,17 @@ class Source:
     "A text file's encoding, such as cp1252."
     dates: Literal["dmy", "mdy"] | None = None
     "Whether 03/04/2020 has its day or its month first."
-    na: Annotated[tuple[str, ...], Parameter(metavar="MARK...")] = ()
-    "More marks of a missing value, such as -999."
+    na: Annotated[tuple[str, ...], Parameter(metavar="[COLUMN=]MARK...")] = ()
+    "More marks of a missing value: -999 in every column, or income=77 income=99 in one."
 
     def read(self) -> "pd.DataFrame":
         if not self.data:
             raise InputError("There is no data FILE. Name it straight after the command.")
         files = self.data[0] if len(self.data) == 1 else list(self.data)
-        return cx.read(files, **given(**vars(self) | {"data": None}))
+        marks: dict[str, list[str]] = {}
+        for column, _, mark in (text.rpartition("=") for text in self.na):
+            marks.setdefault(column or "*", []).append(mark)
+        return cx.read(files, **given(**vars(self) | {"data": None, "na": marks}))
 
 
 @panel("Chains", 7)

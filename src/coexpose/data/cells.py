@@ -1,6 +1,7 @@
 """What the cells of one column mean: numbers, non-detects, levels or nothing."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -49,8 +50,8 @@ def as_list(items: Any) -> list[Any]:
 
 
 def name_key(name: str) -> str:
-    """What two spellings of one name have in common."""
-    return " ".join(name.split()).casefold()
+    """What two spellings of one name have in common, whatever their case, spaces or Unicode."""
+    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
 
 
 def label(value: object) -> str:
@@ -125,11 +126,12 @@ def parse_levels(column: pd.Series, *, fold: bool = True) -> tuple[Array, tuple[
     codes, text = distinct_text(column)
     present = (text != "").to_numpy()
     keys = text
-    if text[present].str.fullmatch(_NUMBER).all() and fold:
+    if fold and text[present].str.fullmatch(_NUMBER).all():
         keys = text.where(present).astype(float)
         text = keys.map(label)
-    elif fold and text[present].str.casefold().nunique() > 1:  # not the genotypes AA, Aa and aa
-        keys = text.str.casefold()
+    elif fold:
+        folded = text.map(_word_key)
+        keys = folded if folded[present].nunique() > 1 else text  # the genotypes AA, Aa and aa
     cells = pd.DataFrame({"key": keys, "text": text})[present]
     cells["rarity"] = -np.bincount(codes[codes >= 0], minlength=len(text))[present]
     order = ["key", "rarity", "text"]
@@ -150,6 +152,10 @@ def find_level(levels: tuple[str, ...], wanted: object) -> int | None:
     return keys.index(_level_key(text)) if _level_key(text) in keys else None
 
 
+def _word_key(text: str) -> str:
+    return name_key(text).removesuffix(".")
+
+
 def _level_key(text: str) -> str:
-    text = _TRUTH.get(text.casefold(), text.casefold())
+    text = _TRUTH.get(_word_key(text), _word_key(text))
     return label(float(text)) if re.fullmatch(_NUMBER, text) else text

@@ -160,7 +160,7 @@ class Cohort:
     @cached_property
     def z(self) -> Array:
         """(n, p) exposures, transformed and standardised. A category keeps its codes."""
-        return self.standardise(np.column_stack([exposure.values for exposure in self.exposures]))
+        return self._standardised([exposure.analysed for exposure in self.exposures])
 
     @cached_property
     def centre_and_scale(self) -> tuple[Array, Array]:
@@ -177,9 +177,16 @@ class Cohort:
 
     def standardise(self, original: Array) -> Array:
         """(rows, p) exposures from original units to the scale of `z`."""
+        return self._standardised(
+            [exposure.to_analysed(original[:, j]) for j, exposure in enumerate(self.exposures)]
+        )
+
+    def _standardised(self, columns: list[Array]) -> Array:
         centre, scale = self.centre_and_scale
-        columns = [e.to_analysed(original[:, j]) for j, e in enumerate(self.exposures)]
-        return (np.column_stack(columns) - centre) / scale
+        z = np.ascontiguousarray(np.array(columns, dtype=float).T)
+        z -= centre
+        z /= scale
+        return z
 
     def original(self, j: int, z: Array) -> Array:
         """Values of exposure j from the scale of `z` to original units."""
@@ -209,7 +216,7 @@ class Cohort:
         """A column's observed values, and how many people each stands for."""
         seen = ~np.isnan(column)
         counts = np.ones(self.n) if self.frequency is None else self.frequency.values
-        return column[seen], counts[seen]
+        return (column, counts) if seen.all() else (column[seen], counts[seen])
 
     def take(self, rows: Array) -> "Cohort":
         """Some rows, as positions or a mask, on the scale and with the quantiles of the whole.

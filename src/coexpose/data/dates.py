@@ -45,7 +45,8 @@ def parse_dates(column: pd.Series, order: DateOrder | None = None) -> pd.Series:
     if unread.any():
         raise InputError(
             f"{column.name!r} must hold dates, but has {text[codes[unread.argmax()]][:60]!r} or "
-            f"the like in {in_rows(unread)}. Write dates as 2020-04-03."
+            f"the like in {in_rows(unread)}. Write dates as 2020-04-03; in a spreadsheet, "
+            "format their cells as dates."
         )
     if others and others[0].count() == best.count() and not others[0].equals(best):
         example = text[best.notna() & (best != others[0])].iloc[0]

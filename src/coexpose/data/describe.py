@@ -11,6 +11,8 @@ from coexpose.data.cohort import Cohort, FlowStep, Variable, counted_quantiles
 from coexpose.data.flow import flow_line
 from coexpose.data.wording import counted, listed
 from coexpose.results.summary import Summary
+from coexpose.results.tables import estimate_table
+from coexpose.sampling.linearisation import means
 
 # No minimum or maximum: either is one person's value.
 _PERCENTILES = {"p5": 0.05, "p25": 0.25, "median": 0.5, "p75": 0.75, "p95": 0.95}
@@ -60,7 +62,7 @@ class Description:
 
 
 def describe(cohort: Cohort) -> Description:
-    return describe_variables(
+    description = describe_variables(
         data_lines(cohort),
         cohort.flow,
         outcomes=[v for v in (cohort.outcome, cohort.time, cohort.entry) if v],
@@ -69,6 +71,19 @@ def describe(cohort: Cohort) -> Description:
         frequency=cohort.frequency.values if cohort.frequency else None,
         weights=cohort.weights.values if cohort.weights else None,
     )
+    if cohort.weights and len(description.exposures):
+        _add_design_intervals(description.exposures, cohort)
+    return description
+
+
+def _add_design_intervals(table: pd.DataFrame, cohort: Cohort) -> None:
+    """95% limits beside the geometric means, as national biomonitoring reports give them."""
+    positive = table["geometric_mean"].notna().to_numpy()
+    values = np.column_stack([e.values for e in cohort.exposures if not e.levels])
+    logs = estimate_table(means(cohort, np.log(np.where(positive, values, 1))), table.index, 0.95)
+    place = list(table.columns).index("geometric_mean") + 1
+    for end in ("upper", "lower"):
+        table.insert(place, f"gm_{end}", np.exp(logs[end]).where(positive))
 
 
 def describe_variables(

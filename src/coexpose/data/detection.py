@@ -59,9 +59,10 @@ def measurement(
         given = table.numbers(limit) if isinstance(limit, str) else np.full(table.n, float(limit))
         if transform == "log":
             _refuse_limits(name, given <= 0)
-        below = below | (values < given)
+        at_limit = np.isclose(values, given, rtol=1e-6, atol=0)  # Stata stores single precision
+        below = below | ((values < given) & ~at_limit)
         if not below.any():
-            below = values == given  # the laboratory wrote the limit itself in their cells
+            below = at_limit  # the laboratory wrote the limit itself in their cells
         limits = np.where(below & np.isnan(limits), given, limits)
 
     unbounded = below & np.isnan(limits)

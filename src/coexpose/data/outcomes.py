@@ -37,6 +37,8 @@ class Outcome:
         """On the rows marked in `kept`."""
         if self.time is None:
             variable = settle(self.variable, kept, "outcome", self.reference)
+            if lost := [level for level in self.variable.levels if level not in variable.levels]:
+                raise _empty_level(variable.name, lost)
             if self.family == "multinomial" and len(variable.levels) < 3:
                 raise InputError(
                     f"The outcome {variable.name!r} has two levels, {quoted(variable.levels)}. "
@@ -107,7 +109,7 @@ def read_outcome(
     elif isinstance(term, Binary):
         outcome = Outcome("binomial", yes_or_no(table, term, "outcome"))
     elif isinstance(term, Category):
-        variable = category(table, table.name(term.name, "outcome"))
+        variable = _categories(table, table.name(term.name, "outcome"))
         outcome = Outcome("multinomial", variable, reference=term.reference)
     else:
         name = table.name(term, "outcome")
@@ -120,6 +122,22 @@ def read_outcome(
                 "transformed or have a detection limit. Take it out of log, sqrt and limits."
             )
     return outcome
+
+
+def _categories(table: Table, name: str) -> Variable:
+    column = table.column(name)
+    if column.dtype == "category":
+        counts = column.value_counts()
+        if not counts.all():
+            raise _empty_level(name, list(counts.index[counts == 0]))
+    return category(table, name)
+
+
+def _empty_level(name: str, levels: list[str]) -> InputError:
+    return InputError(
+        f"The outcome {name!r} has no analysed row at the level {quoted(levels)}. "
+        "Remove that level, or merge it with another."
+    )
 
 
 def _follow_up(table: Table, column: str) -> Variable:
@@ -139,7 +157,7 @@ def _plain(
     if family == "binomial":
         return yes_or_no(table, name, "outcome")
     if family == "multinomial":
-        return category(table, name)
+        return _categories(table, name)
     if family == "gaussian":
         return measurement(table, name, scales.get(name, "none"), limits.get(name))
     counts = table.numbers(name)

@@ -49,7 +49,7 @@ def read(
     header: the row, from 1, that holds the names.
     delimiter, decimal, encoding: of a text file.
     dates: "dmy" or "mdy", for dates such as 03/04/2020.
-    na: more marks of a missing value, or a dict from column to its own marks.
+    na: more marks of a missing value, or a dict from column ("*" for all) to its marks.
 
     Options that are left out are taken from the file, or asked for where it is ambiguous.
     """
@@ -77,7 +77,7 @@ def read(
             raise InputError(f"Cannot read {file}. {error}") from error.__cause__
     frame = frames[sources[0]] if join is None else join_frames(frames, str(join), notes)
     for name in map(str, na if isinstance(na, Mapping) else ()):
-        if name_key(name) not in map(name_key, frame.columns):
+        if name != "*" and name_key(name) not in map(name_key, frame.columns):
             raise InputError(f"na names {name!r}, not a column. {suggestion(name, frame.columns)}")
     frame.attrs = {key: value for key, value in [(NOTES, notes), (CODES, codes)] if value}
     return frame

@@ -18,7 +18,7 @@ from coexpose.errors import InputError
 from coexpose.numerics.splines import natural_knots
 
 FEW_VALUES = range(3, 11)  # so few whole numbers are more often codes than amounts
-_WRITTEN_AMOUNT = re.compile(r"[$€£]? ?-?[0-9][0-9.,]* ?[^0-9]{0,8}")  # such as 1,5 or 12% or 70 kg
+_WRITTEN_AMOUNT = re.compile(r"[$€£(]? ?-?[0-9][0-9.,]* ?[^0-9]{0,8}")  # such as 1,5, 12% or 70 kg
 
 
 def transforms(table: Table, log: Any, sqrt: Any) -> dict[str, Transform]:

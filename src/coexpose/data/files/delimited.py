@@ -46,16 +46,16 @@ def read_delimited(
     check_size("It", len(names), "columns", "Keep only those that you need.")
 
     marks = marks_shown(pd.Series([cell for row in body[:50] for cell in row], dtype="str"))
-    if delimiter == ";" and not marks:
-        marks = {","}  # so that 1.234 is asked about
+    # The other mark's columns stay text, where each is looked at for thousands.
+    point: str = decimal or ("," if marks == {","} else ".")
+    if delimiter == ";" and not marks and not decimal:
+        marks, point = {".", ","}, "\1"  # either is likely, so both stay text
     start = sum(map(len, lines[:skipped]))
     if any(f'{delimiter} "' in line for line in lines[skipped:]):
         text = text[:start] + re.sub(f'{re.escape(delimiter)} +"', f'{delimiter}"', text[start:])
     data = pa.py_buffer(text.encode()).slice(len(text[:start].encode()))
     ending = text[-10_000:]
     del text
-    # The other mark's columns stay text, where each is looked at for thousands.
-    point = decimal or ("," if marks == {","} else ".")
 
     def skip_or_refuse(row: Any) -> str:
         cells = row.text.strip(f" \t\x1a{delimiter}")
@@ -99,12 +99,11 @@ def _decode(path: Path, encoding: str | None) -> str:
     if encoding is not None:
         text = raw.decode(encoding)
     else:
-        text = str(
-            charset_normalizer.from_bytes(
-                raw, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False
-            ).best()
-            or "\0"
+        readings = charset_normalizer.from_bytes(
+            raw, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False
         )
+        # Its own ranking judges prose, and on tables can prefer garbled text to valid UTF-8.
+        text = str(min(readings, key=lambda match: match.encoding == "cp1252", default="\0"))
     if "\0" in text[:_HEAD]:
         raise InputError(
             "It is not text in UTF-8, UTF-16 or Windows-1252. Give it its format's usual "
@@ -120,7 +119,9 @@ def _sniff(lines: list[str], spaces: bool) -> str:
         raise InputError("It is empty.")
     middle = len(typical) // 2
     sniffer = csv.Sniffer()
-    sniffer.preferred = ["\t", ";", "|", ",", " "]  # a comma may be a decimal mark
+    # Every row may also hold a decimal comma or "Boston; MA", but the names seldom do.
+    names = max(lines, key=lambda line: len(re.findall(r'(?:^|[\t;|,])[ "]*[^\W\d]', line)))
+    sniffer.preferred = sorted("\t;|, ", key=lambda mark: mark not in names)
     sample = "\n".join(typical[middle : middle + min(3, 1 + middle // 4)])
     if len(sample) > _SNIFFED:
         sample = typical[middle][:_SNIFFED]

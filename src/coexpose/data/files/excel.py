@@ -19,7 +19,7 @@ def read_workbook(
         names = [str(name) for name in book.sheet_names]
         shown = [s.name for s in book.book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
         for name in shown if sheet is None else [_sheet_named(sheet, names)]:
-            cells = book.parse(name, header=None, dtype=object, na_filter=False)
+            cells = pd.read_excel(book, name, header=None, dtype=object, na_filter=False)
             if sheet is not None or ((cells != "").sum(axis="columns") > 1).sum() > 1:
                 break
         else:

@@ -23,7 +23,8 @@ _SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average|median|sd):?", re.IGN
 def marks_of(na: Any, name: str) -> list[str]:
     """The user's own missing marks for one column."""
     if isinstance(na, Mapping):
-        na = [m for key in na if name_key(str(key)) == name_key(name) for m in as_list(na[key])]
+        keys = [key for key in na if name_key(str(key)) in (name_key(name), "*")]
+        na = [mark for key in keys for mark in as_list(na[key])]
     return [label(mark) for mark in as_list(na)]
 
 
@@ -38,7 +39,7 @@ def without_marks(column: pd.Series, marks: Collection[str]) -> pd.Series:
 def without_margins(frame: pd.DataFrame, source: str, notes: list[str]) -> pd.DataFrame:
     """A sheet without empty rows and columns, R's row numbers, or notes and totals below it."""
     rows = np.flatnonzero(_has_content(frame))
-    while len(rows) > 1 and (remark := _remark(frame.iloc[rows[-1]], frame.iloc[rows[0]])):
+    while len(rows) > 1 and (remark := _remark(frame, rows)):
         notes.append(f"{source}: the row {remark[:40]!r} below the table was left out.")
         rows = rows[:-1]
     if len(rows) < len(frame):
@@ -65,13 +66,19 @@ def _has_content(frame: pd.DataFrame) -> np.ndarray:
     return content
 
 
-def _remark(last: pd.Series, first: pd.Series) -> str:
-    """The text of a last row that is a total or a footnote, and not a person."""
-    cells = [label(cell) for cell in last.dropna() if label(cell)]
-    if not cells or cells[0] in map(label, first):
+def _remark(frame: pd.DataFrame, rows: np.ndarray) -> str:
+    """The text of the last of `rows`, if it is a total or a footnote, and not a person."""
+    last = frame.iloc[rows[-1]]
+    filled = [k for k, cell in enumerate(last) if pd.notna(cell) and label(cell)]
+    if not filled:
         return ""
-    sentence = len(cells) == 1 and re.search(r"[^\W\d].*[ :]", cells[0]) and first.count() > 2
-    return cells[0] if sentence or _SUMMARY.fullmatch(cells[0]) else ""
+    text, column = label(last.iloc[filled[0]]), frame.iloc[:, filled[0]]
+    if len(filled) == 1 and re.search(r"[^\W\d].*[ :]", text):
+        remark = frame.iloc[rows[0]].count() > 2
+    else:
+        # SD is South Dakota, unless it stands under a mean.
+        remark = bool(_SUMMARY.fullmatch(label(column.iloc[rows[-2]]) if text == "SD" else text))
+    return text if remark and (column == column.iloc[rows[-1]]).sum() == 1 else ""
 
 
 def interpret(
