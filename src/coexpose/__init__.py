@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 # Public names load on first use, so that `import coexpose` does not wait for pandas and Numba.
 _MODULES = {
     "errors": ["CoexposeWarning", "ConvergenceWarning", "InputError"],
+    "composite.compare": ["compare"],
     "data.lags": ["Curve", "Lagged", "Lags"],
     "data.reading": ["read"],
     "data.series": ["Series"],
@@ -27,6 +28,9 @@ _MODULES = {
     ],
     "data.weather": ["WeatherTypes"],
     "imputation.copies": ["impute"],
+    "lab.children": ["demo_children"],
+    "lab.scenarios": ["Scenario"],
+    "lab.simulation": ["simulate"],
     "loading": ["load"],
     "methods.bkmr": ["BkmrPrior", "bkmr"],
     "methods.copula": ["CopulaPrior", "copula"],
@@ -39,6 +43,7 @@ _MODULES = {
     "methods.wqs": ["wqs"],
     "reporting": ["report"],
     "results.fit": ["Fit"],
+    "sampling.parallel": ["cluster"],
     "synthetic": ["demo_cohort"],
     "synthetic_miners": ["demo_miners"],
     "synthetic_series": ["demo_series"],

@@ -15,4 +15,6 @@ def load(path: str | os.PathLike[str]) -> Fit:
         if importlib.util.find_spec(f"coexpose.methods.{method}"):
             importlib.import_module(f"coexpose.methods.{method}")
     importlib.import_module("coexpose.imputation.fit")
+    importlib.import_module("coexpose.composite.comparison")
+    importlib.import_module("coexpose.lab.result")
     return read_record(path, "fit")

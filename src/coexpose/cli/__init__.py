@@ -5,10 +5,12 @@ Modules here import pandas and the methods inside their functions, so that `--he
 
 import warnings
 from collections.abc import Sequence
+from contextlib import nullcontext
 from importlib import import_module
 
 from cyclopts import App, CycloptsError, Parameter
 
+import coexpose as cx
 from coexpose import __version__
 from coexpose.cli import messages
 from coexpose.cli.config import from_config
@@ -29,7 +31,7 @@ app = App(
 )
 
 # Each is the function of its own name in the module of that name.
-_COMMANDS = ("demo", "describe", "fit", "series", "copula", "report")
+_COMMANDS = ("demo", "describe", "fit", "series", "copula", "simulate", "report")
 for _place, _name in enumerate(_COMMANDS):
     app.command(getattr(import_module(f"coexpose.cli.{_name}"), _name), sort_key=_place)
 
@@ -40,7 +42,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         warnings.showwarning = messages.warning_printer()
         try:
             command, given, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
-            return command(*given.args, **given.kwargs) or 0
+            scheduler = getattr(given.kwargs.get("running"), "scheduler", None)
+            with nullcontext() if scheduler is None else cx.cluster(scheduler):
+                return command(*given.args, **given.kwargs) or 0
         except (CycloptsError, InputError) as error:
             messages.say(f"Error: {error}")
             return messages.BAD_INPUT

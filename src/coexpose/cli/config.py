@@ -15,7 +15,7 @@ from coexpose import __version__
 from coexpose.errors import InputError
 
 # These belong to one run on one machine, and do not change the results.
-_NOT_RECORDED = {"config", "force", "out", "jobs", "quiet", "checkpoint"}
+_NOT_RECORDED = {"config", "force", "out", "jobs", "scheduler", "quiet", "checkpoint"}
 
 
 def from_config(app: App, commands: tuple[str, ...], arguments: ArgumentCollection) -> None:

@@ -23,7 +23,7 @@ _CHAIN_OPTIONS = {field.name for field in dataclasses.fields(Chains)}
 @dataclass(frozen=True, kw_only=True)
 class Models:
     method: Annotated[tuple[str, ...], Parameter(choices=_CHOICES, metavar="METHOD...")] = ("bkmr",)
-    "One or more: bkmr unless given. all is every method that suits the study."
+    "One or more: bkmr unless given. all compares every method that suits the study."
     selection: str | None = None
     "bkmr: component, hierarchical or none. profiles: none or component."
     link: str | None = None
@@ -54,6 +54,8 @@ class Models:
     "How many resamples, for the methods that take them."
     imputations: int | None = None
     "How many completed copies to pool, where there are non-detects or imputed blanks."
+    folds: int | None = None
+    "all: the folds of the cross-validation that scores the methods. 5 unless given; 0 for none."
     set: Annotated[tuple[str, ...], Parameter(metavar="METHOD.OPTION=VALUE...")] = ()
     "Any option of one method, or a field of its prior: bkmr.ess=1000, npb.prior.FIELD=2."
 
@@ -64,7 +66,9 @@ class Models:
         asked = (COHORT_METHODS if name == "all" else (name,) for name in self.method)
         methods = tuple(dict.fromkeys(method for names in asked for method in names))
         quantile = self.quantile[0] if len(self.quantile) == 1 else self.quantile
-        shared = given(**vars(self) | {"method": None, "set": None, "quantile": quantile})
+        shared = given(
+            **vars(self) | {"method": None, "set": None, "folds": None, "quantile": quantile}
+        )
         options = {method: _options(getattr(cx, method)) for method in methods}
         for name in shared | chains.arguments(""):
             if not any(name in taken for taken in options.values()):
@@ -83,7 +87,7 @@ class Models:
             check_choice(f"--set {key}: method", method, methods)
             option, _, part = option.replace("-", "_").partition(".")
             check_choice(f"--set {key}: option", option, options[method])
-            value = _value(settings[key])
+            value = toml_value(settings[key])
             if part:
                 earlier = arguments[method].get(option)
                 value = _with_field(key, options[method][option], earlier, part, value)
@@ -102,7 +106,7 @@ def _options(method: Callable[..., Any]) -> dict[str, Any]:
     return options
 
 
-def _value(text: str) -> Any:
+def toml_value(text: str) -> Any:
     """A number, true or false, or a list, as TOML writes them. Anything else is text."""
     try:
         value = tomllib.loads(f"value = {text}")["value"]

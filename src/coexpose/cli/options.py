@@ -106,6 +106,8 @@ class Running:
     "One seed gives one result: 1 unless given."
     jobs: int | None = None
     "How many cores to use: all unless given."
+    scheduler: Annotated[str | None, Parameter(metavar="ADDRESS", allow_config=False)] = None
+    "Run on the Dask cluster at this address, such as tcp://10.0.0.5:8786."
     quiet: bool = False
     "Show neither progress nor summaries."
 

@@ -11,6 +11,7 @@ import coexpose as cx
 from coexpose.cli.analysis import analyse, rehearsed
 from coexpose.cli.folder import Folder
 from coexpose.cli.options import Chains, Column, Columns, Output, Running, Source, given, panel
+from coexpose.cli.simulate import resumable
 from coexpose.cli.study import Covariates
 from coexpose.errors import InputError
 
@@ -93,10 +94,10 @@ class Model:
     "Choose smoothness by REML or GCV, or sample the whole posterior."
     standard_errors: Literal["auto", "model"] = "auto"
     "With auto, quasi-Poisson errors widen where the dispersion rises with the mean."
-    per: float = 10
-    "Report the effects of this many units."
+    per: float | None = None
+    "Report the effects of this many units: 10 unless given, or less for a narrower exposure."
     prior_mean: float | None = None
-    "The mean of a normal prior on the cumulative log relative risk of --per units."
+    "The mean of a normal prior on the cumulative log relative risk of --per (or 10) units."
     prior_sd: float | None = None
     "Its SD. Left out, the prior is flat."
     random_walk: Literal[1, 2] | None = None
@@ -119,7 +120,7 @@ class Model:
             raise InputError("--prior-mean needs --prior-sd. Give both.")
         effect = None if self.prior_sd is None else (self.prior_mean or 0.0, self.prior_sd)
         asked = given(effect=effect, random_walk=self.random_walk)
-        return cx.GamPrior(per=self.per, **asked) if asked else None
+        return cx.GamPrior(per=10 if self.per is None else self.per, **asked) if asked else None
 
 
 def series(
@@ -152,14 +153,14 @@ def series(
         prior=model.prior(),
     )
     data = days.series(source)
-    jobs = {"gam": partial(cx.gam, data, **common, **own, **chains.arguments("gam"))}
+    jobs = {"gam": rehearsed(partial(cx.gam, data, **common, **own, **chains.arguments("gam")))}
     if model.simulate:
         study = {"replicates": model.replicates, "outcome": "counts"}
         study |= {"outcome": "lognormal"} if model.lognormal else {}
-        jobs["simulate"] = partial(cx.simulate_series, data, model.simulate, **common, **study)
-    return analyse(
-        {name: rehearsed(job) for name, job in jobs.items()}, folder, quiet=running.quiet
-    )
+        simulation = partial(cx.simulate_series, data, model.simulate, **common, **study)
+        rehearsed(simulation)
+        jobs["simulate"] = resumable(simulation, folder, chains.checkpoint)
+    return analyse(jobs, folder, quiet=running.quiet)
 
 
 def _by_exposure(option: str, texts: tuple[str, ...], parse: Any) -> Any:

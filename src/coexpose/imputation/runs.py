@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from coexpose.data.cohort import Cohort
 from coexpose.imputation.diagnostics import side_by_side, within_copies
@@ -15,6 +15,8 @@ from coexpose.sampling.diagnostics import RHAT_LIMIT
 from coexpose.sampling.parallel import count_jobs, parallel_map, stream
 from coexpose.sampling.posterior import Ending, Posterior
 from coexpose.sampling.progress import progress_bar
+
+T = TypeVar("T")
 
 FEWEST_DRAWS = 50  # in a later copy's chain
 EXTENSIONS = 5
@@ -37,9 +39,7 @@ class Job:
             raise KeyboardInterrupt  # some of the copies are no result
         return fit
 
-    def each(
-        self, work: Callable[[int], MixtureFit], first: int, jobs: int | None
-    ) -> list[MixtureFit]:
+    def each(self, work: Callable[[int], T], first: int, jobs: int | None) -> list[T]:
         fits, total = [], len(self.cohorts)
         with progress_bar("Imputed copies", self.options.get("progress")) as update:
             for done, fit in enumerate(parallel_map(work, range(first, total), jobs), first + 1):
@@ -65,27 +65,29 @@ def sample_each(job: Job) -> tuple[list[MixtureFit], Posterior]:
     first = job.one(0, ess=target / m, relay=start, max_time=allowed and allowed / 3)
     pilot, table = _run(first), first.diagnostics()
     draws = fixed or _first_length(pilot, table["ess_bulk"].min(), target / m)
-    paused: dict[str, Any] = {}
+    paused: list[dict[str, Any]] = [{} for _ in range(m - 1)]
     workers = min(count_jobs(options.get("jobs")), m - 1)
 
-    def later(number: int) -> MixtureFit:
+    def later(number: int) -> tuple[MixtureFit, dict[str, Any]]:
         turned = [[*run[number % len(run) :], *run[: number % len(run)]] for run in start.finished]
         path = options.get("checkpoint")
         left = deadline and max(deadline - time.monotonic(), 1e-3)
-        return job.one(
+        fit = job.one(
             number,
             chains=1,
             draws=draws,
             ess=target / m,
             jobs=1,
             progress=False,
-            relay=Relay(turned, paused),
+            relay=Relay(turned, paused[number - 1]),
             checkpoint=path and Path(f"{path}.copy{number + 1}"),
             max_time=left and left / math.ceil((m - number) / workers),
         )
+        return fit, paused[number - 1]  # on a cluster, it is a copy that was filled
 
     for _ in range(EXTENSIONS + 1):
-        fits = [first, *job.each(later, 1, workers)]
+        others, paused[:] = zip(*job.each(later, 1, workers), strict=True)
+        fits = [first, *others]
         runs = [_run(fit) for fit in fits]
         pooled = within_copies(table, runs[1:], draws)
         shortfall = max(

@@ -1,6 +1,7 @@
 """The exposures and covariates that a simulation draws its data sets from."""
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from scipy import special
@@ -19,6 +20,8 @@ class Population:
 
     z: Array  # (n, p) standardised exposures
     x: Array  # (n, q) covariate terms: 0/1 indicators, and the others standardised
+    names: tuple[str, ...]  # of the exposures
+    terms: tuple[str, ...]
 
     @classmethod
     def of(cls, cohort: Cohort) -> "Population":
@@ -34,9 +37,11 @@ class Population:
                 f"The study has {len(z)} complete rows. A simulation needs at least 20, in which "
                 "every exposure varies. Leave out the columns with most blanks."
             )
-        x = x[:, np.ptp(x, axis=0) > 0]
+        varies = np.ptp(x, axis=0) > 0
+        x, terms = x[:, varies], tuple(compress(cohort.terms, varies))
         indicator = np.isin(x, (0, 1)).all(axis=0)
-        return cls(z, np.where(indicator, x, (x - x.mean(axis=0)) / x.std(axis=0, ddof=1)))
+        x = np.where(indicator, x, (x - x.mean(axis=0)) / x.std(axis=0, ddof=1))
+        return cls(z, x, cohort.names, terms)
 
     def sample(self, rng: np.random.Generator, n: int | None, p: int | None) -> Cohort:
         """A cohort of `n` people and `p` exposures, by default these, with an outcome of zeros."""
@@ -47,18 +52,19 @@ class Population:
                 break
         else:
             raise InputError(f"An exposure is too rare to vary among n={n} people. Raise `n`.")
-        if p < z.shape[1]:
-            z = z[:, np.sort(rng.permutation(z.shape[1])[:p])]
+        names = list(self.names)
+        if p < len(names):
+            kept = np.sort(rng.permutation(len(names))[:p])
+            z, names = z[:, kept], [names[j] for j in kept]
         # Added exposures are other people's: correlated among themselves, not with the first.
         added = [z[rng.permutation(n)] for _ in range((p - 1) // z.shape[1])]
         z = np.hstack([z, *added])[:, :p]
+        names += [f"{name} (added {k + 1})" for k in range(len(added)) for name in names]
         return Cohort(
             family="gaussian",
             outcome=Variable("outcome", np.zeros(n)),
-            exposures=tuple(Variable(f"z{j + 1}", column) for j, column in enumerate(z.T)),
-            covariates=tuple(
-                Variable(f"x{k + 1}", column) for k, column in enumerate(x.T) if np.ptp(column)
-            ),
+            exposures=tuple(map(Variable, names, z.T)),
+            covariates=tuple(compress(map(Variable, self.terms, x.T), np.ptp(x, axis=0))),
             groups={},
             rows=np.arange(n),
             flow=(FlowStep("simulated", 0, n),),

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort, Variable
@@ -139,13 +139,18 @@ class Scenario:
         """`name`, or the function's name and whatever is not at its default."""
         if self.name is not None:
             return str(self.name)
-        own = getattr(self.function, "__name__", "own") if callable(self.function) else self.function
-        changed = [
+        own = (
+            getattr(self.function, "__name__", "own") if callable(self.function) else self.function
+        )
+        return " ".join(["own" if own == "<lambda>" else own, *self.changes])
+
+    @property
+    def changes(self) -> list[str]:
+        return [
             f"{field}={value if isinstance(value, str) else format(value, '.10g')}"
             for field in ("effect", "noise", "n", "exposures", "family", "baseline")
             if (value := getattr(self, field)) != getattr(Scenario, field)
         ]
-        return " ".join(["own" if own == "<lambda>" else own, *changed])
 
     def count_active(self, exposures: int) -> int:
         active = self.shape.active
@@ -156,6 +161,7 @@ class Scenario:
         return zlib.crc32(self.label.encode()), replicate
 
 
+PAPER_SCENARIOS = ("linear", "nonlinear", "profiles")
 PRESETS = {
     **{name: Scenario(name) for name in _SHAPES},
     "wide": Scenario("linear", exposures=14, name="wide"),
@@ -209,8 +215,6 @@ def _with_outcome(
     cohort: Cohort, scenario: Scenario, eta: Array, rng: np.random.Generator
 ) -> tuple[float, Cohort]:
     """The level at which the outcome's mean is the baseline, and an outcome drawn there."""
-    from scipy.optimize import brentq
-
     family, time = scenario.family, None
     baseline = scenario.baseline or _BASELINES[family]
     if family in ("poisson", "negbin"):
@@ -223,7 +227,7 @@ def _with_outcome(
         # An event is a logistic, or for survival a log-exponential, variable below the predictor.
         law = special.expit if family == "binomial" else lambda u: -np.expm1(-np.exp(u.clip(max=9)))
         reach = np.abs(eta).max() + 50
-        level = brentq(lambda shift: law(eta + shift).mean() - baseline, -reach, reach)
+        level = optimize.brentq(lambda shift: law(eta + shift).mean() - baseline, -reach, reach)
         if family == "binomial":
             event = rng.logistic(size=len(eta)) < level + eta
         else:

@@ -34,6 +34,14 @@ _SCHEMA = f"""
 """
 
 
+class OtherRunError(InputError):
+    """A checkpoint holds results that were made with other data or settings."""
+
+    def __init__(self, difference: str) -> None:
+        super().__init__(f"{difference} Repeat what that run had, or name a new checkpoint.")
+        self.difference = difference
+
+
 class Store:
     """Results by cell and replicate, and the settings that they depend on. All are JSON."""
 
@@ -58,10 +66,7 @@ class Store:
             stored = self._settings()
             if changed := [name for name in asked if stored.get(name, asked[name]) != asked[name]]:
                 listed = "; ".join(f"{k}: was {stored[k]}, now {asked[k]}" for k in changed[:5])
-                raise InputError(
-                    f"The checkpoint {self.path} is from a run that differs in {listed}. "
-                    "Repeat what that run had, or name a new checkpoint."
-                )
+                raise OtherRunError(f"{self.path} is from a run that differs in {listed}.")
             self.database.executemany("INSERT OR IGNORE INTO settings VALUES (?, ?)", asked.items())
 
     def add(self, cell: str, replicate: int, value: Any) -> None:
@@ -70,7 +75,7 @@ class Store:
             self.database.execute("INSERT OR IGNORE INTO results VALUES (?, ?, ?)", row)
 
     def results(self, cell: str, replicates: int) -> Iterator[tuple[int, Any]]:
-        query = "SELECT replicate, value FROM results WHERE cell = ? AND replicate < ?"
+        query = "SELECT replicate, value FROM results WHERE cell = ? AND replicate < ? ORDER BY 1"
         for replicate, value in self.database.execute(query, (cell, replicates)):
             yield replicate, json.loads(value)
 

@@ -20,14 +20,9 @@ from coexpose.methods.gam.model import FamilyName, GamPrior, Inference, Model, S
 from coexpose.methods.gam.simulation_fit import FACTORS, SeriesSimulation
 from coexpose.numerics.estimates import Draws, Normal
 from coexpose.sampling.chains import run_chains
-from coexpose.sampling.parallel import (
-    choose_seed,
-    count_jobs,
-    one_blas_thread,
-    parallel_map,
-    stream,
-)
-from coexpose.sampling.progress import progress_bar
+from coexpose.sampling.parallel import count_jobs, one_blas_thread, stream
+from coexpose.sampling.replicates import Checkpoint, fingerprint, open_store, run_replicates
+from coexpose.storage.records import take_apart
 
 Study = Literal["smoothing", "prior", "effect"]
 Outcome = Literal["counts", "lognormal"]
@@ -71,6 +66,7 @@ def simulate_series(
     family: FamilyName = "quasipoisson",
     inference: Inference | None = None,
     standard_errors: StandardErrors = "auto",
+    checkpoint: Checkpoint = None,
     seed: int | None = None,
     jobs: int | None = None,
     progress: bool | None = None,
@@ -83,6 +79,7 @@ def simulate_series(
 
     noise: the SD of unexplained log risk, as a multiple of the SD of the log counts.
     outcome: negative binomial "counts", or the mean times "lognormal" noise, which is no count.
+    checkpoint: a file that keeps each replicate as it finishes. The same call resumes from it.
     """
     days, *others = sites_of(series)
     if others:
@@ -93,7 +90,9 @@ def simulate_series(
     check_choice("outcome", outcome, get_args(Outcome))
     check_whole("replicates", replicates, 2)
     check_between("per", per, 0)
-    seed, workers = choose_seed(seed), count_jobs(jobs)
+    workers = count_jobs(jobs)
+    with open_store(checkpoint) as store:
+        seed = store.seed(seed)
     inference = inference or ("reml" if study == "smoothing" else "bayes")
     model = model_of(
         series,
@@ -117,13 +116,29 @@ def simulate_series(
         settings = _settings(fit, model, exposure, cells, outcome)
     work = replicates * len(cells) * (50 if inference == "bayes" else 1)
     workers = workers if work > _WORTH_PROCESSES else 1
-    results = []
-    with progress_bar("Simulating", progress) as update:
-        each = partial(replicate, settings)
-        for result in parallel_map(each, range(replicates), workers, processes=True):
-            results.append(result)
-            update(len(results) / replicates, f"{len(results)} of {replicates} replicates")
+    with open_store(checkpoint) as store:
+        store.require(seed, _identity(settings))
+        each = partial(_as_stored, settings)
+        run_replicates(each, ["series"], replicates, store, workers, progress)
+        results = [result for _, result in store.results("series", replicates)]
     return SeriesSimulation(fit, model, exposure, outcome, cells, np.array(results))
+
+
+def _identity(settings: Settings) -> dict[str, Any]:
+    """What a checkpoint's replicates must have been made with."""
+    outline, arrays = take_apart(settings.days)
+    text = np.frombuffer(str(outline).encode(), np.uint8)
+    grids = zip(FACTORS, settings.cells.T, strict=True)
+    return {
+        "the series": fingerprint(text, *arrays.values()),
+        **{name: getattr(settings, name) for name in ("exposure", "per", "outcome")},
+        **{name: value for name, value in vars(settings.model).items() if name != "prior"},
+        **{name: " ".join(f"{v:.6g}" for v in dict.fromkeys(grid)) for name, grid in grids},
+    }
+
+
+def _as_stored(settings: Settings, _: str, number: int) -> list[Any]:
+    return replicate(settings, number).tolist()
 
 
 def _cells(study: Study, asked: dict[str, Grid], fitted: float, se: float, outcome: str) -> Array:
