@@ -12,11 +12,21 @@ if TYPE_CHECKING:
     from coexpose.results.fit import Fit
 
 Job = Callable[[], "Fit"]
+Combine = Callable[[dict[str, "Fit"], dict[str, str]], "Fit"]  # from the fits and the failures
 
 
-def analyse(jobs: Mapping[str, Job], folder: Folder, *, quiet: bool = False) -> int:
+def analyse(
+    jobs: Mapping[str, Job], folder: Folder, *, quiet: bool = False, combine: Combine | None = None
+) -> int:
     """Run each method's job, save its fit at once, and report on all. Returns the exit status."""
-    from coexpose.reporting.sections import Section, fit_section, study_section, subject_of
+    from coexpose.reporting.sections import (
+        Section,
+        fit_section,
+        numbered,
+        study_section,
+        subject_of,
+        with_members,
+    )
 
     fits: dict[str, Fit] = {}
     failures: dict[str, str] = {}
@@ -44,17 +54,29 @@ def analyse(jobs: Mapping[str, Job], folder: Folder, *, quiet: bool = False) -> 
     if not fits:
         return status
 
+    shown = [pair for fit in fits.values() for pair in with_members(fit)]
+    if combine and status != messages.INTERRUPTED:
+        try:
+            comparison = combine(fits, failures)
+            folder.save("compare", comparison)
+            if not quiet:
+                messages.show(f"{comparison.summary()}\n")
+            shown, failures = with_members(comparison), {}  # it names the failures itself
+        except Exception as error:
+            failures["compare"] = _reported("compare", error)
+            status = messages.FAILED
+
     first, formats = next(iter(fits.values())), folder.output.figures
     sections = [study_section(first.describe(), formats, subject_of(first))]
-    for method, fit in fits.items():
+    for label, fit in shown:
         try:
-            sections.append(fit_section(fit, formats, folder.output.scale))
+            sections.append(fit_section(fit, formats, folder.output.scale, label))
         except Exception as error:
-            failures[method] = _reported(method, error)
+            failures[fit.method] = _reported(fit.method, error)
             status = status or messages.FAILED
     for method, reason in failures.items():
         sections.append(Section(method, method, alerts=[f"{method} did not finish: {reason}"]))
-    folder.publish(sections)
+    folder.publish(numbered(sections))
     return status
 
 

@@ -47,4 +47,13 @@ def fit(
         raise InputError(f"No method can fit this study. linear says: {refusals['linear']}")
     for method, refusal in refusals.items():
         messages.say(f"Leaving out {method}: {refusal}")
-    return analyse(jobs, folder, quiet=running.quiet)
+    combine = None
+    if "all" in models.method:
+        from coexpose.composite.compare import FOLDS, check_folds, compared
+
+        check_folds(folds := FOLDS if models.folds is None else models.folds)
+        unsuited = {method: str(refusal) for method, refusal in refusals.items()}
+        combine = partial(compared, study, arguments, unsuited, folds, **common)
+    elif models.folds is not None:
+        raise InputError("--folds is for the comparison that --method all makes. Leave it out.")
+    return analyse(jobs, folder, quiet=running.quiet, combine=combine)

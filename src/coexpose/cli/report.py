@@ -45,6 +45,8 @@ def _files(paths: tuple[Path, ...]) -> list[Path]:
     files = []
     for path in map(Path.expanduser, paths):
         found = sorted(path.glob("*.nc")) if path.is_dir() else [path]
+        if path / "compare.nc" in found:  # it holds the other fits
+            found = [path / "compare.nc"]
         if not found:
             raise InputError(f"{path} holds no saved fit (a .nc file). Check the path.")
         files += found

@@ -120,8 +120,8 @@ class Design:
 
 @dataclass(frozen=True, kw_only=True)
 class Mixture:
-    outcome: Column = None
-    "The outcome. For survival, the column that marks the event."
+    outcome: Columns = ()
+    "The outcome, or several. For survival, the column that marks the event."
     event: Annotated[str | None, Parameter(metavar="VALUE")] = None
     "Which of the outcome's two values is the event, unless they are 0 and 1."
     time: Column = None
@@ -153,7 +153,7 @@ class Variables(Design, Limits, Terms, Mixture):
 
         exposures = {group: with_categories(patterns) for group, patterns in groups.items()}
         patterns = sum(groups.values(), self.exposures)
-        taken = [self.outcome, self.modifier, *(c for c in categories if _matches(c, patterns))]
+        taken = [*self.outcome, self.modifier, *(c for c in categories if _matches(c, patterns))]
         arguments = given(
             exposures=exposures or with_categories(self.exposures),
             covariates=self.covariate_terms(taken),
@@ -173,14 +173,18 @@ class Variables(Design, Limits, Terms, Mixture):
         return cx.Study(source.read(), outcome=outcome, **arguments)
 
     def _outcome(self) -> Any:
-        if self.outcome is None:
+        if not self.outcome:
             raise InputError("There is no outcome. Name its column with --outcome.")
         if self.entry and not self.time:
             raise InputError("--entry is for a survival outcome. Add --time.")
-        binary = self.event and cx.Binary(self.outcome, event=self.event)
+        terms = [self._outcome_term(name) for name in self.outcome]
+        return terms if len(terms) > 1 else terms[0]
+
+    def _outcome_term(self, name: str) -> Any:
+        binary = self.event and cx.Binary(name, event=self.event)
         if self.time:
-            return cx.Survival(self.time, binary or self.outcome, self.entry)
-        return binary or self.categories().get(self.outcome, self.outcome)
+            return cx.Survival(self.time, binary or name, self.entry)
+        return binary or self.categories().get(name, name)
 
     def _groups(self) -> dict[str, tuple[str, ...]]:
         groups = pairs("--groups", self.groups, "metals=lead,cadmium")

@@ -1,7 +1,7 @@
 """A cohort, cross-sectional or case-control study, described once and checked once."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -21,6 +21,7 @@ from coexpose.data.sampling_design import (
     row_counts,
     visit_times,
 )
+from coexpose.data.several import describe_outcomes, each_outcome
 from coexpose.data.sizes import check_size
 from coexpose.data.table import Table
 from coexpose.data.terms import Binary, Category, Limit, Smooth, Survey, Survival, Term
@@ -32,9 +33,10 @@ from coexpose.data.variables import (
     settle_covariate,
     transforms,
 )
-from coexpose.data.wording import quoted
+from coexpose.data.wording import listed, quoted
 from coexpose.errors import CoexposeWarning, InputError, check_choice
 
+OutcomeTerm = str | Binary | Category | Survival
 Names = str | Iterable[str]
 Exposures = str | Category | Iterable[str | Category]
 _LARGEST_OFFSET = 30  # the log of 10^13 units of person-time
@@ -44,11 +46,11 @@ class Study:
     """The data and the role of each column. Every cohort method takes one.
 
     data: a path, or a pandas or polars frame.
-    outcome: a column, a `Binary`, a `Category` or a `Survival`.
+    outcome: a column, a `Binary`, a `Category` or a `Survival`; or a list of several.
     exposures: names, shell patterns or `Category` terms, or a dict from group name to those.
     covariates: names, patterns, and `Category`, `Numeric` or `Spline` terms.
     log, sqrt: names or patterns of the columns to analyse on that scale.
-    family: needed with an offset, or for an outcome with 3 to 10 values.
+    family: needed with an offset, or for an outcome with 3 to 10 values. Or a dict by outcome.
     offset: log person-time; or person-time, if the column is also in `log`.
     subject, visit: the id of repeated measures, and their time or order.
     survey, frequency: a sampling design; a column of whole-number row counts.
@@ -61,13 +63,13 @@ class Study:
     def __init__(
         self,
         data: Any,
-        outcome: str | Binary | Category | Survival,
+        outcome: OutcomeTerm | Sequence[OutcomeTerm],
         exposures: Exposures | Mapping[str, Exposures],
         covariates: str | Term | Iterable[str | Term] = (),
         *,
         log: Names = (),
         sqrt: Names = (),
-        family: Family | None = None,
+        family: Family | Mapping[str, Family] | None = None,
         offset: str | None = None,
         subject: str | None = None,
         visit: str | None = None,
@@ -87,95 +89,121 @@ class Study:
 
         table = Table(data)
         scales, limits = transforms(table, log, sqrt), detection_limits(table, limits)
-        response = read_outcome(table, outcome, family, scales, limits, offset is not None)
-        design = None if survey is None else Design(table, survey)
-        roles = {
-            "offset": _offset(table, offset, scales, response),
-            "subject": identifiers(table, subject, "subject"),
-            "visit": visit_times(table, visit),
-            "frequency": row_counts(table, frequency),
-            "modifier": _modifier(table, modifier),
-        }
-        taken = [*response.columns, *roles.values(), *(design.columns if design else ())]
-        besides = {column.name for column in taken if column} | set(limit_columns(limits))
-        exposure_terms, covariate_terms, groups = _terms(table, exposures, covariates, besides)
-        _refuse_two_roles(response, exposure_terms, covariate_terms)
-        z = [
-            _exposure(table, name, term, scales.get(name, "none"), limits.get(name))
-            for name, term in exposure_terms.items()
-        ]
-        x = [
-            covariate(table, name, term, scales.get(name, "none"), limits.get(name))
-            for name, term in covariate_terms.items()
-        ]
+        covariates = as_list(covariates)
 
-        flow = Flow(table.n, refuse_missing=missing == "error")
-        if design:
-            design.restrict(flow)
-        if counts := roles["frequency"]:
-            flow.drop(counts.values == 0, f"with a frequency ({counts.name}) of zero")
-        flow.drop_missing(response.columns)
-        if missing != "impute":
-            flow.drop_missing(z)
-            flow.drop_missing(x)
-        flow.drop_missing(roles.values())
-        kept = flow.kept
+        def checked(outcome: Any, family: Any, others: Iterable[str] = ()) -> Cohort:
+            response = read_outcome(table, outcome, family, scales, limits, offset is not None)
+            design = None if survey is None else Design(table, survey)
+            roles = {
+                "offset": _offset(table, offset, scales, response),
+                "subject": identifiers(table, subject, "subject"),
+                "visit": visit_times(table, visit),
+                "frequency": row_counts(table, frequency),
+                "modifier": _modifier(table, modifier),
+            }
+            taken = [*response.columns, *roles.values(), *(design.columns if design else ())]
+            besides = {column.name for column in taken if column} | {
+                *limit_columns(limits),
+                *others,
+            }
+            exposure_terms, covariate_terms, groups = _terms(table, exposures, covariates, besides)
+            _refuse_two_roles(response, exposure_terms, covariate_terms)
+            z = [
+                _exposure(table, name, term, scales.get(name, "none"), limits.get(name))
+                for name, term in exposure_terms.items()
+            ]
+            x = [
+                covariate(table, name, term, scales.get(name, "none"), limits.get(name))
+                for name, term in covariate_terms.items()
+            ]
 
-        if roles["subject"] and roles["visit"]:
-            refuse_repeated_visits(roles["subject"], roles["visit"], kept)
-        if levels := roles.pop("modifier"):
-            levels = settle(levels, kept, "modifier", getattr(modifier, "reference", None))
-        fields: dict[str, Any] = {role: v.take(kept) for role, v in roles.items() if v}
-        if "subject" in fields:
-            fields["subject"] = fields["subject"].renumbered()
-        response = response.settled(kept)
-        notes = table.notes
-        cohort = Cohort(
-            family=response.family,
-            outcome=response.variable,
-            time=response.time,
-            entry=response.entry,
-            exposures=tuple(
-                settle(v, kept, "exposure", getattr(exposure_terms[v.name], "reference", None))
-                for v in z
-            ),
-            covariates=tuple(
-                settle_covariate(
-                    v, covariate_terms[v.name], kept, notes, counts and counts.values[kept]
-                )
-                for v in x
-            ),
-            groups=groups,
-            rows=table.labels[kept],
-            flow=tuple(flow.steps),
-            modifier=levels,
-            substituted=nondetects != "impute",
-            **fields,
-            **(design.settled(kept) if design else {}),
-        )
+            flow = Flow(table.n, refuse_missing=missing == "error")
+            if design:
+                design.restrict(flow)
+            if counts := roles["frequency"]:
+                flow.drop(counts.values == 0, f"with a frequency ({counts.name}) of zero")
+            flow.drop_missing(response.columns)
+            if missing != "impute":
+                flow.drop_missing(z)
+                flow.drop_missing(x)
+            flow.drop_missing(roles.values())
+            kept = flow.kept
 
-        checks.check_covariates(cohort.covariates, cohort.n)
-        if levels:
-            checks.check_modifier(cohort, levels)
-        doubts = checks.repeated_exposures(cohort)
-        doubts += checks.repeated_rows(cohort, np.flatnonzero(kept))
-        for doubt in doubts:
-            warnings.warn(doubt, CoexposeWarning, stacklevel=2)
-        self.cohort = replace(cohort, notes=(*notes, *doubts))
+            if roles["subject"] and roles["visit"]:
+                refuse_repeated_visits(roles["subject"], roles["visit"], kept)
+            if levels := roles.pop("modifier"):
+                levels = settle(levels, kept, "modifier", getattr(modifier, "reference", None))
+            fields: dict[str, Any] = {role: v.take(kept) for role, v in roles.items() if v}
+            if "subject" in fields:
+                fields["subject"] = fields["subject"].renumbered()
+            response = response.settled(kept)
+            notes = list(table.notes)
+            cohort = Cohort(
+                family=response.family,
+                outcome=response.variable,
+                time=response.time,
+                entry=response.entry,
+                exposures=tuple(
+                    settle(v, kept, "exposure", getattr(exposure_terms[v.name], "reference", None))
+                    for v in z
+                ),
+                covariates=tuple(
+                    settle_covariate(
+                        v, covariate_terms[v.name], kept, notes, counts and counts.values[kept]
+                    )
+                    for v in x
+                ),
+                groups=groups,
+                rows=table.labels[kept],
+                flow=tuple(flow.steps),
+                modifier=levels,
+                substituted=nondetects != "impute",
+                **fields,
+                **(design.settled(kept) if design else {}),
+            )
+
+            checks.check_covariates(cohort.covariates, cohort.n)
+            if levels:
+                checks.check_modifier(cohort, levels)
+            doubts = checks.repeated_exposures(cohort)
+            doubts += checks.repeated_rows(cohort, np.flatnonzero(kept))
+            for doubt in doubts:
+                warnings.warn(doubt, CoexposeWarning, stacklevel=3)
+            return replace(cohort, notes=(*notes, *doubts))
+
+        self.several = isinstance(outcome, list | tuple)
+        if self.several:
+            self.cohorts = each_outcome(table, outcome, family, checked)
+        else:
+            cohort = checked(outcome, family)
+            self.cohorts = {cohort.outcome.name: cohort}
+
+    @property
+    def cohort(self) -> Cohort:
+        """The checked arrays of a study of one outcome."""
+        if len(self.cohorts) > 1:
+            raise InputError(
+                f"This takes a study of one outcome, and this one has {quoted(self.cohorts)}. "
+                "Make a Study for each."
+            )
+        return next(iter(self.cohorts.values()))
 
     @property
     def n(self) -> int:
-        """How many rows are analysed."""
-        return self.cohort.n
+        """How many rows are analysed; of several outcomes, the most for any."""
+        return max(cohort.n for cohort in self.cohorts.values())
 
     def describe(self) -> Description:
         """The participant flow, and tables of covariates, exposures and detection rates."""
+        if self.several:
+            return describe_outcomes({name: describe(own) for name, own in self.cohorts.items()})
         return describe(self.cohort)
 
     def __repr__(self) -> str:
-        cohort = self.cohort
+        cohort = next(iter(self.cohorts.values()))
+        outcomes = listed(f"{name} ({own.family})" for name, own in self.cohorts.items())
         return (
-            f"<Study of {cohort.outcome.name} ({cohort.family}): n = {cohort.n:,}, "
+            f"<Study of {outcomes}: n = {self.n:,}, "
             f"{len(cohort.exposures)} exposures, {len(cohort.covariates)} covariates>"
         )
 

@@ -36,6 +36,7 @@ UNSETTLED = (
 class Fills:
     values: Sequence[Mapping[str, Array]]  # by copy: the incomplete variables, by name
     settled: bool = True
+    supplied: bool = False  # by the user
 
 
 def incomplete(cohort: Cohort) -> list[Variable]:
@@ -99,7 +100,7 @@ def read_fills(cohort: Cohort, tables: Any) -> Fills:
             values.append(_read_copy(without_limits(cohort), Table(data)))
         except InputError as error:
             raise InputError(f"Imputed copy {number}: {error}") from None
-    return Fills(values)
+    return Fills(values, supplied=True)
 
 
 def _read_copy(cohort: Cohort, table: Table) -> dict[str, Array]:

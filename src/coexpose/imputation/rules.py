@@ -36,16 +36,16 @@ class PooledNormal(Normal):
     def combine(self, weights: Array | sparse.sparray) -> Self:
         return type(self)(weights @ self.mean, (weights @ self.root.T).T, self.df, self.copies)
 
-    def _as_normal(self) -> Normal:
+    def as_normal(self) -> Normal:
         squares = self.root**2
         share = share_of(squares[-self.copies :].sum(axis=0), squares.sum(axis=0))
         return Normal(self.mean, self.root, degrees_of_freedom(share, self.copies, self.df))  # type: ignore[arg-type]
 
     def interval(self, level: float) -> Interval:
-        return self._as_normal().interval(level)
+        return self.as_normal().interval(level)
 
     def p_values(self) -> Array:
-        return self._as_normal().p_values()
+        return self.as_normal().p_values()
 
 
 def pool(estimates: Sequence[Estimate]) -> Estimate:

@@ -30,8 +30,7 @@ _DOC = """
 def imputing(*, besides: Collection[str] = ()) -> Callable[[Method], Method]:
     """Fit imputed copies, if the study has gaps `besides` those that the method takes itself.
 
-    The method sees only complete cohorts. Put this outside any other wrapper, such as one for a
-    modifier or a survey, so that the imputer sees every row and those see no gaps.
+    The method sees only complete cohorts. Put this below `splitting` and above `surveying`.
     """
 
     def decorate(method: Method) -> Method:
@@ -59,6 +58,7 @@ def imputing(*, besides: Collection[str] = ()) -> Callable[[Method], Method]:
         vars(wrapped)["__signature__"] = signature.replace(
             parameters=[*named, extra, *chain_options]
         )
+        vars(wrapped)["gaps"] = GAPS - set(besides)
         wrapped.__doc__ = (method.__doc__ or "").rstrip() + _DOC
         return cast(Method, wrapped)
 
@@ -77,7 +77,7 @@ def _pooled_fit(
     from coexpose.imputation import copies, runs
     from coexpose.imputation.fit import ImputedFit
 
-    seed = _seed(options)
+    seed = resumed_seed(options)
     if tables is None:
         cohort = copies.one_row_each(observed)
         chain = copies.start_chain(cohort, seed)
@@ -87,7 +87,8 @@ def _pooled_fit(
         fills = copies.draw_fills(chain, number or copies.IMPUTATIONS, options.get("progress"))
     else:
         copies.require_holes(observed)
-        cohort, fills = observed, copies.read_fills(observed, tables)
+        drawn = isinstance(tables, copies.Fills)  # a subgroup's share of everyone's
+        cohort, fills = observed, tables if drawn else copies.read_fills(observed, tables)
         if samples:
             with warnings.catch_warnings(action="ignore"), checks_only():
                 fit(copies.typical(cohort, fills), **options | {"seed": seed})
@@ -105,13 +106,13 @@ def _pooled_fit(
         notes=_notes(fits),
         copies=tuple(fits),
         observed=observed,
-        supplied=tables is not None,
+        supplied=fills.supplied,
         settled=fills.settled,
         seed=seed,
     )
 
 
-def _seed(options: dict[str, Any]) -> int:
+def resumed_seed(options: dict[str, Any]) -> int:
     """A resumed run must draw the copies that it drew before."""
     seed, path = options.get("seed"), options.get("checkpoint")
     if seed is None and path is not None and Path(path).expanduser().exists():

@@ -77,7 +77,18 @@ def sections_of(
         if data != described:
             sections.append(study_section(description, formats, subject_of(fit)))
         described = data
-        sections.append(fit_section(fit, formats, scale))
+        sections += [fit_section(one, formats, scale, label) for label, one in with_members(fit)]
+    return numbered(sections)
+
+
+def with_members(fit: Fit, label: str = "") -> list[tuple[str, Fit]]:
+    """A fit, then those inside it that have sections of their own, each with its label."""
+    inside = (with_members(member, own or label) for own, member in fit.members())
+    return [(label, fit), *(pair for pairs in inside for pair in pairs)]
+
+
+def numbered(sections: Sequence[Section]) -> list[Section]:
+    """With a number on each key and title that repeats."""
     keys = _numbered([section.key for section in sections], "{}_{}")
     titles = _numbered([section.title for section in sections], "{} ({})")
     named = zip(sections, keys, titles, strict=True)
@@ -88,7 +99,7 @@ def subject_of(fit: Fit) -> str:
     """A title for a report that begins with this fit."""
     if isinstance(fit, MixtureFit):
         return f"Exposure mixture and {fit.cohort.outcome.name}"
-    return fit.title
+    return getattr(fit, "subject", fit.title)
 
 
 def study_section(description: Description, formats: Sequence[str], subject: str) -> Section:
@@ -104,7 +115,9 @@ def study_section(description: Description, formats: Sequence[str], subject: str
     return Section("study", "The data", subject, description.lines, items=items)
 
 
-def fit_section(fit: Fit, formats: Sequence[str] = (), scale: Scale = "link") -> Section:
+def fit_section(
+    fit: Fit, formats: Sequence[str] = (), scale: Scale = "link", label: str = ""
+) -> Section:
     ratio = getattr(fit, "ratio_name", None)
     scale = scale if ratio else "link"
     exhibits = fit.exhibits()
@@ -119,11 +132,11 @@ def fit_section(fit: Fit, formats: Sequence[str] = (), scale: Scale = "link") ->
         findings = _findings(fit, items, scale) if fit.converged else []
     return Section(
         fit.method,
-        fit.title,
+        f"{label}: {fit.title}" if label else fit.title,
         lines=lines,
         notes=fit.notes,
-        alerts=[] if fit.converged else [fit.status],
-        findings=findings,
+        alerts=fit.alerts(),
+        findings=[*findings, *fit.findings()],
         items=list(items.values()),
         methods=fit.methods_paragraph(),
     )

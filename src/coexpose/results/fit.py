@@ -108,6 +108,18 @@ class Fit(ABC):
         reason = _ENDINGS.get(self.posterior.ending, "see the notes")
         return f"NOT CONVERGED after {run}: {reason}."
 
+    def alerts(self) -> list[str]:
+        """What a reader must see before anything else."""
+        return [] if self.converged else [self.status]
+
+    def findings(self) -> list[str]:
+        """Headlines of its own, for the top of a report."""
+        return []
+
+    def members(self) -> "list[tuple[str, Fit]]":
+        """Fits inside this one that get sections of their own, each with a label or ""."""
+        return []
+
     def warn_unless_converged(self) -> Self:
         """A method's last step before it returns the fit."""
         if not self.converged:

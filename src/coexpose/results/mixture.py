@@ -220,7 +220,7 @@ class MixtureFit(Fit):
         rows, weights = asked.distinct()
 
         def one(part: int) -> pd.DataFrame:
-            estimate = self._remembered_response(rows, part).combine(weights)
+            estimate = self.remembered_response(rows, part).combine(weights)
             table = self.table(estimate, asked.index, level, scale)
             return table if tied is None else add_note(table, tied, TIED)
 
@@ -230,7 +230,7 @@ class MixtureFit(Fit):
     def _responses(self) -> dict[tuple[bytes, int], Estimate]:
         return {}
 
-    def _remembered_response(self, rows: Array, part: int) -> Estimate:
+    def remembered_response(self, rows: Array, part: int) -> Estimate:
         """A table, its plot and the summary all ask for the same rows."""
         key = (rows.tobytes(), part)
         if key not in self._responses:

@@ -17,7 +17,11 @@ def estimate_table(
 ) -> pd.DataFrame:
     """`estimate`, `se`, `lower` and `upper`. Off the link's scale, `se` is by the delta method."""
     check_between("level", level, 0, 1)
-    table = pd.DataFrame(estimate.interval(level)._asdict(), index=index)
+    return rescaled(pd.DataFrame(estimate.interval(level)._asdict(), index=index), scale)
+
+
+def rescaled(table: pd.DataFrame, scale: Scale) -> pd.DataFrame:
+    """A table of those four columns, changed in place from the link's scale."""
     if scale == "link":
         return table
     ends = ["estimate", "lower", "upper"]

@@ -161,14 +161,18 @@ def run_chains(
 
     After warm-up, Ctrl-C returns the draws so far.
     """
-    if unknown := sorted(options.keys() - ChainOptions.__annotations__.keys()):
-        raise InputError(
-            f"{sampler.title} has no option {unknown[0]!r}. "
-            f"Its chains take {', '.join(list(ChainOptions.__annotations__)[:-1])}."
-        )
-    settings, workers = _Settings(**options), count_jobs(jobs)
+    settings, workers = check_chain_options(sampler.title, options), count_jobs(jobs)
     with one_blas_thread(), progress_bar(sampler.title, progress) as update:
         return _Runner(sampler, settings, seed, workers, update).finish()
+
+
+def check_chain_options(title: str, options: ChainOptions) -> _Settings:
+    if unknown := sorted(options.keys() - ChainOptions.__annotations__.keys()):
+        raise InputError(
+            f"{title} has no option {unknown[0]!r}. "
+            f"Its chains take {', '.join(list(ChainOptions.__annotations__)[:-1])}."
+        )
+    return _Settings(**options)
 
 
 def _take_block(

@@ -6,6 +6,7 @@ from typing import Literal, Unpack
 import numpy as np
 
 from coexpose.arrays import Array
+from coexpose.composite import splitting
 from coexpose.data.study import Study, cohort_of
 from coexpose.errors import InputError, check_choice
 from coexpose.imputation import imputing
@@ -27,6 +28,7 @@ FEATURES = ("entry", "offset", "subject", "frequency")
 MOST_EXPOSURES = 200
 
 
+@splitting
 @imputing()
 @surveying
 def bkmr(

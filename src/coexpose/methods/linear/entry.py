@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from coexpose.arrays import Array
+from coexpose.composite import splitting
 from coexpose.data.cohort import Cohort
 from coexpose.data.study import cohort_of
 from coexpose.errors import InputError, check_choice
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 Fitter = Callable[[Cohort, Array, Sequence[str]], Model]
 
 
+@splitting
 @imputing()
 def linear(
     study: "Study",

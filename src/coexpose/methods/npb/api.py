@@ -5,6 +5,7 @@ from typing import Unpack
 
 import numpy as np
 
+from coexpose.composite import splitting
 from coexpose.data.cohort import Cohort
 from coexpose.data.study import Study, cohort_of
 from coexpose.data.wording import quoted
@@ -20,6 +21,7 @@ from coexpose.sampling.chains import ChainOptions, run_chains
 from coexpose.survey import surveying
 
 
+@splitting
 @imputing()
 @surveying
 def npb(

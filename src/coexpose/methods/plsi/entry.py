@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from coexpose.composite import splitting
 from coexpose.data.study import cohort_of
 from coexpose.errors import CoexposeWarning, InputError, check_choice, check_whole
 from coexpose.imputation import imputing
@@ -26,6 +27,7 @@ _ROWS_FOR_THREADS = 3_000  # with fewer, a refit is mostly Python, and threads o
 _ROWS_IN_A_TASK = 50_000
 
 
+@splitting
 @imputing()
 def plsi(
     study: "Study",

@@ -6,6 +6,7 @@ from typing import Literal, Unpack
 import numpy as np
 
 from coexpose.arrays import Array
+from coexpose.composite import splitting
 from coexpose.data.cohort import Cohort
 from coexpose.data.study import Study, cohort_of
 from coexpose.data.wording import quoted
@@ -21,6 +22,7 @@ from coexpose.sampling.chains import ChainOptions, run_chains
 MOST_FIXED = 200
 
 
+@splitting
 @imputing(besides=["missing exposures"])
 def profiles(
     study: Study,

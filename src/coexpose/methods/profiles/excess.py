@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from coexpose.arrays import Array
+from coexpose.composite import splitting
 from coexpose.data.cohort import Cohort
 from coexpose.data.study import Study, cohort_of
 from coexpose.data.wording import listed
@@ -135,6 +136,7 @@ class ExcessHazardFit(MixtureFit):
         ]
 
 
+@splitting
 @imputing()
 def excess_hazard(
     study: Study,

@@ -1,0 +1,138 @@
+"""A method fitted to each of several outcomes."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from coexpose.composite.discoveries import adjusted_effects, adjusted_importance
+from coexpose.composite.effects import CAPTION, TOGETHER
+from coexpose.composite.stack import Stack
+from coexpose.composite.subgroups import ANY
+from coexpose.data.describe import Description
+from coexpose.data.several import describe_outcomes
+from coexpose.data.wording import counted, listed
+from coexpose.numerics.multiplicity import FALSE_DISCOVERY_RATE, q_values
+from coexpose.results.fit import Exhibit, Fit
+from coexpose.results.tables import Scale
+from coexpose.storage.records import record
+
+if TYPE_CHECKING:
+    from coexpose.composite.plots import OutcomesPlots
+
+MOST_IN_FULL = 10  # outcomes with a section of their own in the report
+
+
+@record("OutcomesFit")
+class OutcomesFit(Stack):
+    """It has every table of the method, by `outcome`. `fit[outcome]` is one outcome's own fit."""
+
+    key: ClassVar[str] = "outcome"
+    failures: Mapping[str, str]  # why an outcome was not fitted
+
+    @property
+    def method(self) -> str:
+        return self.first.method
+
+    @property
+    def title(self) -> str:
+        titles = {fit.title for fit in self.fits.values()}
+        name = titles.pop() if len(titles) == 1 else f"Method {self.method}"
+        return f"{name}: {counted(len(self.fits), 'outcome')}"
+
+    @property
+    def subject(self) -> str:
+        return f"Exposure mixture and {listed(self.fits, 4)}"
+
+    @property
+    def n(self) -> int:
+        """The most rows that any outcome has."""
+        return max(fit.n for fit in self.fits.values())
+
+    @property
+    def ratio_name(self) -> str | None:
+        names = {fit.ratio_name for fit in self.fits.values()}
+        return None if None in names else names.pop() if len(names) == 1 else "ratio"
+
+    @property
+    def plot(self) -> "OutcomesPlots":
+        from coexpose.composite.plots import OutcomesPlots
+
+        return OutcomesPlots(self)
+
+    def describe(self) -> Description:
+        return describe_outcomes({name: fit.describe() for name, fit in self.fits.items()})
+
+    def data_lines(self) -> list[str]:
+        sizes = listed((f"{name} ({fit.n:,} rows)" for name, fit in self.fits.items()), 30)
+        return [f"Each outcome was fitted to the rows that have it: {sizes}."]
+
+    def discoveries(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
+        """By (outcome, exposure): interquartile effects, with `q_value` across the outcomes.
+
+        `discovery` holds the false discovery rate at 5%. The intervals are not adjusted.
+        """
+        return adjusted_effects(self.fits, level, scale)
+
+    def importance(self) -> pd.DataFrame:
+        """The method's own, but `q_value` and `selected` allow for all the outcomes."""
+        return self._importance.copy()
+
+    @cached_property
+    def _importance(self) -> pd.DataFrame:
+        return adjusted_importance(self.fits)
+
+    def _modification_test(self) -> pd.DataFrame:
+        table = self.stacked("modification_test")()
+        names, q = table.index.get_level_values(-1), np.empty(len(table))
+        for family in (names == ANY, names == TOGETHER, ~names.isin([ANY, TOGETHER])):
+            q[family] = q_values(table["p_value"].to_numpy()[family])
+        return table.assign(q_value=q)
+
+    def __getattr__(self, name: str) -> Any:
+        found = super().__getattr__(name)
+        return self._modification_test if name == "modification_test" else found
+
+    def alerts(self) -> list[str]:
+        return [*super().alerts(), *(f"Not fitted. {why}" for why in self.failures.values())]
+
+    def findings(self) -> list[str]:
+        table, picked = self.discoveries(), self.importance()["selected"]
+        together = table.index.get_level_values(-1) == TOGETHER
+        affected = table.index.get_level_values(0)[together & table["discovery"]].unique()
+        pairs = dict.fromkeys(f"{row[-1]} for {row[0]}" for row in picked.index[picked])
+        rate = f"At a {FALSE_DISCOVERY_RATE:.0%} false discovery rate across the outcomes,"
+        overall = f"{rate} the mixture is associated with {listed(affected, 30) or 'none of them'}."
+        return [*[overall] * bool(together.any()), f"Selected: {listed(pairs, 30) or 'nothing'}."]
+
+    def members(self) -> list[tuple[str, Fit]]:
+        """Past `MOST_IN_FULL` outcomes, those with the strongest evidence."""
+        least = self.discoveries()["p_value"].groupby("outcome", sort=False).min()
+        shown = least.fillna(1).nsmallest(MOST_IN_FULL).index
+        return [(name, fit) for name, fit in self.fits.items() if name in shown]
+
+    def exhibits(self) -> list[Exhibit]:
+        rate = f"{FALSE_DISCOVERY_RATE:.0%} false discovery rate"
+        found = (
+            f"{CAPTION} A discovery holds a {rate} across the outcomes; intervals are unadjusted."
+        )
+        picked = f"The method's own importance. Selection holds a {rate} across the outcomes."
+        shown = [
+            Exhibit("discoveries", "Effects on each outcome", found, in_summary=True),
+            Exhibit("importance", "Exposures selected for each outcome", picked, in_summary=True),
+        ]
+        if self.first.cohort.modifier is not None:
+            tests = "Tests that an effect is the same in every level; q is across the outcomes."
+            shown.append(Exhibit("modification_test", "Tests of modification", tests, figure=False))
+        return shown
+
+    def methods_paragraph(self) -> str:
+        return (
+            f"We fitted the model to each of {counted(len(self.fits), 'outcome')}, and held the "
+            f"false discovery rate across them at {FALSE_DISCOVERY_RATE:.0%}: by Benjamini and "
+            "Hochberg's method for tests, and by the posterior expected share of false selections "
+            f"for inclusion probabilities. For {next(iter(self.fits))}: "
+            f"{self.first.methods_paragraph()}"
+        )

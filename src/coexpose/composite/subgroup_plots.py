@@ -1,0 +1,81 @@
+"""The plots of a fit by subgroup."""
+
+from collections.abc import Callable, Mapping
+from functools import wraps
+from typing import TYPE_CHECKING, Any
+
+from matplotlib.axes import Axes
+
+from coexpose.figures.canvas import offscreen
+from coexpose.figures.plots import MixturePlots
+from coexpose.figures.style import PAGE_WIDTH, wrap
+from coexpose.results.tables import Scale
+
+if TYPE_CHECKING:
+    from coexpose.composite.subgroups import SubgroupFit
+    from coexpose.figures.plots import Plots
+
+
+def each_alone(plots: "Plots[Any]", members: Mapping[str, Any], name: str) -> Callable[..., Axes]:
+    """Each member's own plot, under its heading."""
+    own = {heading: getattr(fit.plot, name) for heading, fit in members.items()}
+
+    @wraps(first := next(iter(own.values())))
+    def plot(*arguments: Any, ax: Axes | None = None, **options: Any) -> Axes:
+        if arguments and isinstance(arguments[-1], Axes):
+            arguments, ax = arguments[:-1], arguments[-1]
+        with offscreen():
+            width, height = first(*arguments, **options).get_figure(root=True).get_size_inches()
+        columns = max(1, min(len(own), int(1.35 * PAGE_WIDTH / width)))
+        with plots.canvas(ax, len(own), size=(width, height + 0.25), columns=columns) as panels:
+            figure, drawn = panels[0].figure, []
+            for panel, (heading, draw) in zip(panels, own.items(), strict=True):
+                if ax is None:  # a subfigure lays out a grid of panels under one heading
+                    place = figure.add_subfigure(panel.get_subplotspec())  # type: ignore[arg-type]
+                    place.suptitle(wrap(heading, 60), weight="bold", size=8.5)
+                    panel.remove()
+                    drawn.append(draw(*arguments, ax=place.add_subplot(), **options))
+                else:
+                    drawn.append(draw(*arguments, ax=panel, **options))
+                    panel.set_title(wrap(heading))
+            panels[:] = drawn[:1]
+            # Each member has drawn its own legend.
+            for artist in drawn[0].get_children():
+                artist.set_label("")
+        return drawn[0]
+
+    return plot
+
+
+class SubgroupPlots(MixturePlots["SubgroupFit"]):
+    """Shared plots have a series or a panel for each level; a method's own are drawn in turn."""
+
+    def __init__(self, fit: "SubgroupFit") -> None:
+        super().__init__(fit)
+        members = {f"{fit.modifier} = {level}": own for level, own in fit.fits.items()}
+        kind = type(fit.first.plot)
+        for name in dir(kind):
+            own = getattr(kind, name) is not getattr(MixturePlots, name, None)
+            if name == "diagnostics" or (own and name[0] != "_" and hasattr(fit.first, name)):
+                draw = getattr(fit.first.plot, name)
+                vars(self)[name] = (
+                    draw if name == "effect_label" else each_alone(self, members, name)
+                )
+
+    def effects(
+        self, ax: Axes | None = None, *, level: float = 0.95, scale: Scale = "link"
+    ) -> Axes:
+        table = self.fit.effects(level=level, scale=scale)
+        table.index = table.index.set_names(self.fit.modifier, level=-2)
+        label = f"{self.effect_label(scale, level)}, 75th against 25th percentile"
+        return self.forest(ax, table, label, scale)
+
+    def modification(
+        self, ax: Axes | None = None, *, level: float = 0.95, scale: Scale = "link"
+    ) -> Axes:
+        fit = self.fit
+        table = fit.modification(level=level, scale=scale)
+        table.index = table.index.set_names(fit.modifier, level=-2)
+        against = "minus" if scale == "link" else "relative to"
+        label = f"Effect, {against} that where {fit.modifier} is {next(iter(fit.fits))}"
+        return self.forest(ax, table, f"{label} ({100 * level:g}% interval)", scale)

@@ -1,0 +1,198 @@
+"""A method fitted within each level of the modifier."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from coexpose.arrays import Array
+from coexpose.composite.differences import Differences, overall_test, shared_slopes
+from coexpose.composite.effects import CAPTION, TOGETHER, Effects, as_normal, effects
+from coexpose.composite.stack import Stack, stack, stacked_table
+from coexpose.data.wording import listed
+from coexpose.errors import check_choice
+from coexpose.numerics.estimates import Estimate
+from coexpose.numerics.multiplicity import q_values
+from coexpose.results.fit import Exhibit
+from coexpose.results.mixture import MixtureFit
+from coexpose.results.summary import format_number
+from coexpose.results.tables import Scale
+from coexpose.sampling.parallel import one_blas_thread
+from coexpose.storage.records import record
+
+if TYPE_CHECKING:
+    from coexpose.composite.subgroup_plots import SubgroupPlots
+
+ANY = "(any difference)"
+
+
+@record("SubgroupFit")
+class SubgroupFit(Stack, MixtureFit):
+    """It has every table and plot of the method, by `level`. `fit[level]` is one level's own fit.
+
+    Effects in every level are between the same exposures: the quantiles of all the rows.
+    """
+
+    key: ClassVar[str] = "level"
+
+    importance, coefficients = stacked_table("importance"), stacked_table("coefficients")
+    overall, single = stacked_table("overall"), stacked_table("single")
+    interactions, curves = stacked_table("interactions"), stacked_table("curves")
+    surface, contrast = stacked_table("surface"), stacked_table("contrast")
+    predict = stacked_table("predict")
+
+    @property
+    def modifier(self) -> str:
+        assert self.cohort.modifier is not None
+        return self.cohort.modifier.name
+
+    @property
+    def method(self) -> str:
+        return self.first.method
+
+    @property
+    def title(self) -> str:
+        return f"{self.first.title}, by {self.modifier}"
+
+    @property
+    def ratio_name(self) -> str | None:
+        return self.first.ratio_name
+
+    @property
+    def effect_label(self) -> str:
+        return self.first.effect_label
+
+    @property
+    def plot(self) -> "SubgroupPlots":
+        from coexpose.composite.subgroup_plots import SubgroupPlots
+
+        return SubgroupPlots(self)
+
+    @property
+    def parts(self) -> pd.Index:
+        levels, own = pd.Index(list(self.fits), name="level"), self.first.parts
+        return levels if own is None else pd.MultiIndex.from_product([own, levels])
+
+    def by_part(self, table: Callable[[int], pd.DataFrame]) -> pd.DataFrame:
+        tables = [table(part) for part in range(len(self.parts))]
+        return pd.concat(tables, keys=list(self.parts), names=list(self.parts.names))
+
+    def response(self, z: Array, x: Array | None = None, part: int = 0) -> Estimate:
+        own, level = divmod(part, len(self.fits))
+        fit = list(self.fits.values())[level]
+        if x is not None:
+            columns = dict(zip(self.cohort.terms, x.T, strict=True))
+            x = np.array([columns.get(t, np.zeros(len(z))) for t in fit.cohort.terms])
+            x = x.reshape(-1, len(z)).T
+        return fit.response(z, x, own)
+
+    def effects(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
+        """By (level, exposure): the effects that `modification` compares, with `p_value`."""
+        return effects(self, level, scale)
+
+    def modification(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
+        """By (level, exposure): each of `effects` minus that in the first level, with `p_value`."""
+        check_choice("scale", scale, ["link", "ratio", "percent"])
+
+        def one(k: int) -> pd.DataFrame:
+            return self.first.by_part(
+                lambda part: self._asked.table(
+                    self.first, self._differences[part].against_first(k), level, scale
+                )
+            )
+
+        return stack({name: one(k) for k, name in enumerate(self.fits) if k}, "level")
+
+    def modification_test(self) -> pd.DataFrame:
+        """By exposure: the `p_value` that its effect is the same in every level.
+
+        The first row, "(any difference)", is the one overall test. `q_value` holds the false
+        discovery rate among the single exposures.
+        """
+        index = self._asked.asked.index
+        single = index != TOGETHER
+
+        def one(part: int) -> pd.DataFrame:
+            p, q = self._differences[part].p_values(), np.full(len(index), np.nan)
+            q[single] = q_values(p[single])
+            overall = overall_test(None if single[0] else p[0], p[single])
+            columns = {"p_value": np.r_[overall, p], "q_value": np.r_[np.nan, q]}
+            return pd.DataFrame(columns, index.insert(0, ANY))
+
+        return self.first.by_part(one)
+
+    @cached_property
+    def _asked(self) -> Effects:
+        return Effects.of(self.first)
+
+    @cached_property
+    def _differences(self) -> list[Differences]:
+        fits, asked = list(self.fits.values()), self._asked
+        with one_blas_thread():
+            shared = shared_slopes(self.cohort, [fit.cohort for fit in fits])
+        return [
+            Differences.of(
+                [as_normal(asked.estimate(fit, part)) for fit in fits], shared, asked.shifts, part
+            )
+            for part in range(len(self.parts) // len(fits))
+        ]
+
+    def findings(self) -> list[str]:
+        if self.first.parts is not None or not self.converged:
+            return []
+        tests, picked = self.modification_test(), self.importance()["selected"]
+        differing = listed(tests.index[tests["q_value"] <= 0.05], 12)
+        return [
+            *(
+                f"Selected where {self.modifier} is {name}: "
+                f"{', '.join(picked[name].index[picked[name]]) or 'no exposure'}."
+                for name in self.fits
+            ),
+            f"The test of any difference by {self.modifier} has p = "
+            f"{format_number(tests['p_value'][ANY])}"
+            f"{f', and the effect differs for {differing}' * bool(differing)}.",
+        ]
+
+    def exhibits(self) -> list[Exhibit]:
+        name, reference = self.modifier, next(iter(self.fits))
+        tests = (
+            f"Tests that an effect is the same in every level. '{ANY}' is the one overall test, "
+            "which combines the others; q allows for testing each exposure."
+        )
+        others = [{exhibit.name for exhibit in fit.exhibits()} for fit in self.fits.values()]
+        shared: Any = set.intersection(*others)
+        return [
+            Exhibit("effects", f"Effects by {name}", CAPTION, in_summary=True),
+            Exhibit(
+                "modification",
+                f"Differences from {name} = {reference}",
+                f"Each of those effects, minus the same effect where {name} is {reference}.",
+                in_summary=True,
+            ),
+            Exhibit(
+                "modification_test", "Tests of modification", tests, figure=False, in_summary=True
+            ),
+            *(
+                replace(exhibit, in_summary=exhibit.name == "importance")
+                for exhibit in self.first.exhibits()
+                if exhibit.name in shared
+            ),
+        ]
+
+    def data_lines(self) -> list[str]:
+        sizes = listed((f"{name} ({fit.n:,} rows)" for name, fit in self.fits.items()), 12)
+        return [*super().data_lines(), f"Fitted within each level of {self.modifier}: {sizes}."]
+
+    def methods_paragraph(self) -> str:
+        shared = self.cohort.weights is not None or self.cohort.subject is not None
+        return (
+            f"We fitted the model separately within each level of {self.modifier} "
+            f"({', '.join(self.fits)}), with effects between the quantiles of all {self.n:,} rows. "
+            "Interquartile effects of the mixture and of each exposure were compared by Wald tests"
+            f"{', allowing for the sampling units or subjects that levels share' * shared}, and "
+            "the tests combined into one by Simes's method, with half the weight on the mixture. "
+            f"For {next(iter(self.fits))}: {self.first.methods_paragraph()}"
+        )
