@@ -1,5 +1,6 @@
 """Daily counts at one site or several, described once and checked once."""
 
+import re
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -25,6 +26,7 @@ from coexpose.errors import CoexposeWarning, InputError
 
 _SAME_DAY = Lags(0, 0)
 _LARGEST_OFFSET = 30
+_NINES = re.compile(r"-?99+(\.9+)?")  # how monitoring networks write a missing value
 
 
 class Series:
@@ -66,6 +68,7 @@ class Series:
         rows = rows[np.lexsort((day[rows], codes[rows]))]
         day, codes = day[rows], codes[rows]
         _refuse_repeats(rows, day, codes, sites)
+        places = {sites[int(code)]: np.flatnonzero(codes == code) for code in np.unique(codes)}
 
         notes = list(table.frame.attrs.get("coexpose_notes", ()))
         if len(flow.steps) > 1:
@@ -73,24 +76,26 @@ class Series:
         counts = settle(_counts(table, table.name(outcome, "outcome"), notes), rows, "outcome")
         names = _exposures(table, exposures, covariates, set(named.values()))
         pollutants = [settle(Variable(n, table.numbers(n)), rows, "exposure") for n in names]
-        confounders = _confounders(table, covariates, rows, {*named.values(), *names}, notes)
+        taken = {*named.values(), *names}
+        confounders = _confounders(table, covariates, rows, places, taken, notes)
         if holidays is not None:
             confounders.append(Confounder(_holidays(table, holidays, rows, day), _SAME_DAY))
         _refuse_two_roles(named, names, confounders)
+        for variable in (counts, *pollutants, *(c.variable for c in confounders)):
+            _check_missing_codes(variable, notes)
         log_size = _offset(table, named["offset"]).take(rows) if "offset" in named else None
 
-        starts = np.flatnonzero(np.diff(codes, prepend=-1))
         self.notes = tuple(dict.fromkeys(notes))
         self.sites = tuple(
             Daily(
-                sites[int(codes[own[0]])],
+                place,
                 day[own],
                 counts.take(own),
                 tuple(exposure.take(own) for exposure in pollutants),
                 tuple(replace(c, variable=c.variable.take(own)) for c in confounders),
                 log_size and log_size.take(own),
             )
-            for own in np.split(np.arange(len(rows)), starts[1:])
+            for place, own in places.items()
         )
 
     @property
@@ -178,6 +183,28 @@ def _counts(table: Table, name: str, notes: list[str]) -> Variable:
     return Variable(name, values)
 
 
+def _check_missing_codes(variable: Variable, notes: list[str]) -> None:
+    """A few days at -999 are enough to flatten an effect. 999 could be real, so it only warns."""
+    values = np.unique(variable.values[~np.isnan(variable.values)])
+    if len(values) < 4:
+        return
+    low, high = np.nanpercentile(values, [25, 75])
+    for end, far in [
+        (values[0], values[0] < 0 and values[1] - values[0] > high - low),
+        (values[-1], values[-1] - values[-2] > values[-2] - values[0]),
+    ]:
+        if not far or not _NINES.fullmatch(f"{end:.7g}"):
+            continue
+        message = (
+            f"{variable.name!r} is {end:.7g} on {counted((variable.values == end).sum(), 'day')}, "
+            "far from its other values, which looks like a code for missing. Blank those cells."
+        )
+        if end < 0:
+            raise InputError(message)
+        notes.append(message)
+        warnings.warn(message, CoexposeWarning, stacklevel=3)
+
+
 def _exposures(table: Table, exposures: Any, covariates: Any, besides: set[str]) -> list[str]:
     for item in as_list(exposures):
         if isinstance(item, Term | Lagged):
@@ -195,7 +222,12 @@ def _exposures(table: Table, exposures: Any, covariates: Any, besides: set[str])
 
 
 def _confounders(
-    table: Table, covariates: Any, rows: Array, besides: set[str], notes: list[str]
+    table: Table,
+    covariates: Any,
+    rows: Array,
+    places: dict[str, Array],
+    besides: set[str],
+    notes: list[str],
 ) -> list[Confounder]:
     items = as_list(covariates)
     same_day = [item for item in items if not isinstance(item, Lagged | WeatherTypes)]
@@ -210,10 +242,11 @@ def _confounders(
         if isinstance(item, WeatherTypes):
             if not (names := table.names(item.columns, "weather column", besides)):
                 raise InputError("WeatherTypes has no columns. Name those of the weather.")
-            types = classify({name: table.numbers(name)[rows] for name in names}, item.types)
+            weather = {name: table.numbers(name)[rows] for name in names}
+            types = classify(weather, item.types, places)
             notes.append(
                 f"{len(types.levels)} weather types come from k-means on the principal components "
-                f"of {listed(names, 20)}."
+                f"of {listed(names, 20)}{', site by site' * (len(places) > 1)}."
             )
             found.append(Confounder(types, _SAME_DAY))
     return found

@@ -25,21 +25,41 @@ class WeatherTypes:
         check_whole("types", self.types, 2)
 
 
-def classify(weather: dict[str, Array], types: int) -> Variable:
-    """Types in rising order of the first column, each labelled with that column's mean."""
-    from scipy.cluster import vq
+def classify(weather: dict[str, Array], types: int, sites: dict[str, Array]) -> Variable:
+    """Types in rising order of the first column, each labelled with that column's mean.
 
+    `sites` holds each site's rows. Each has types of its own: shared ones would mostly tell a cold
+    city from a hot one, and adjust for little within either.
+    """
     matrix = np.column_stack(list(weather.values()))
     complete = ~np.isnan(matrix).any(axis=1)
-    rows = matrix[complete]
+    codes = np.full(len(matrix), np.nan)
+    for site, rows in sites.items():
+        own = rows[complete[rows]]
+        _check(matrix[own], weather, types, f" at {site!r}" if site else "")
+        codes[own] = _cluster(matrix[own], types)
+    members, first = codes[complete].astype(np.int64), next(iter(weather))
+    means = np.bincount(members, matrix[complete, 0]) / np.bincount(members)
+    levels = tuple(f"{k + 1}: {first} {mean:.3g}" for k, mean in enumerate(means))
+    if len(sites) > 1:  # no one mean describes a type
+        levels = tuple(str(k + 1) for k in range(len(means)))
+    return Variable(NAME, codes, levels=levels)
+
+
+def _check(rows: Array, names: Iterable[str], types: int, where: str) -> None:
     if (distinct := len(np.unique(rows, axis=0))) < 5 * types:
         raise InputError(
-            f"{distinct:,} days have distinct, complete weather, too few for {types} weather "
-            "types. Use fewer types, or other columns."
+            f"{distinct:,} days{where} have distinct, complete weather, too few for {types} "
+            "weather types. Use fewer types, or other columns."
         )
-    for name, spread in zip(weather, np.ptp(rows, axis=0), strict=True):
+    for name, spread in zip(names, np.ptp(rows, axis=0), strict=True):
         if spread == 0:
-            raise InputError(f"{name!r} is constant. Leave it out of the weather types.")
+            raise InputError(f"{name!r} is constant{where}. Leave it out of the weather types.")
+
+
+def _cluster(rows: Array, types: int) -> Array:
+    from scipy.cluster import vq
+
     standard = (rows - rows.mean(axis=0)) / rows.std(axis=0)
     left, sizes, _ = np.linalg.svd(standard, full_matrices=False)
     kept = np.searchsorted(np.cumsum(sizes**2) / np.sum(sizes**2), _VARIANCE_KEPT) + 1
@@ -48,8 +68,4 @@ def classify(weather: dict[str, Array], types: int) -> Variable:
     centres, _ = vq.kmeans(scores, types, _STARTS, rng=np.random.default_rng(0))
     _, members = np.unique(vq.vq(scores, centres)[0], return_inverse=True)
     means = np.bincount(members, rows[:, 0]) / np.bincount(members)
-    codes = np.full(len(matrix), np.nan)
-    codes[complete] = np.argsort(np.argsort(means))[members]
-    first = next(iter(weather))
-    levels = tuple(f"{k + 1}: {first} {mean:.3g}" for k, mean in enumerate(np.sort(means)))
-    return Variable(NAME, codes, levels=levels)
+    return np.argsort(np.argsort(means))[members]

@@ -170,3 +170,30 @@ def test_weather_types_find_distinct_weather(city, series_of):
     weather = pd.DataFrame(centres + rng.normal(size=centres.shape) * [1, 50, 0.3]).add_prefix("w")
     series = series_of(city.join(weather), cx.WeatherTypes("w?", 3))
     assert_array_equal(series.sites[0].covariates[0].variable.values, kind)
+
+
+def test_each_site_has_weather_types_of_its_own(city, series_of):
+    weather = cx.WeatherTypes(["temperature", "humidity"], 4)
+    tropics = city.assign(temperature=28 + city["temperature"] / 8, place="tropics")
+    both = series_of(pd.concat([city.assign(place="north"), tropics]), weather, site="place")
+    alone = cx.gam(series_of(tropics, weather), 1, 6)
+    assert_allclose(cx.gam(both, 1, 6).site("tropics").lags(), alone.lags())
+
+
+def test_codes_for_missing_are_noticed(city, series_of):
+    def coded(name, code):
+        return city.assign(**{name: city[name].mask(city.index % 100 == 0, code)})
+
+    with pytest.raises(cx.InputError, match="'pm25' is -99 on 8 days"):
+        series_of(coded("pm25", -99))
+    with pytest.raises(cx.InputError, match=r"'temperature' is -999\.9 on 8 days"):
+        series_of(coded("temperature", -999.9), cx.Smooth("temperature"))
+    with pytest.warns(cx.CoexposeWarning, match="'deaths' is 9999 on 8 days"):
+        series_of(coded("deaths", 9999))
+    assert not series_of(city.assign(humidity=city["humidity"].clip(0, 99)), "humidity").notes
+
+
+def test_the_summary_shows_a_rise_that_can_happen(city, series_of):
+    data = city.assign(smog=1 * (city["pm25"] > 100), co=city["pm25"] / 1000)
+    fits = [cx.gam(series_of(data, exposures=name), 1) for name in ("pm25", "smog", "co")]
+    assert [fit.per for fit in fits] == [10, 1, 0.1]

@@ -1,9 +1,12 @@
 """`cx.gam`."""
 
+import math
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Unpack
+
+import numpy as np
 
 from coexpose.data.daily import Daily
 from coexpose.data.lags import Curve, Lags
@@ -40,7 +43,7 @@ def gam(
     weekday: bool = True,
     standard_errors: StandardErrors = "auto",
     prior: GamPrior | None = None,
-    per: float = 10,
+    per: float | None = None,
     seed: int | None = None,
     jobs: int | None = None,
     progress: bool | None = None,
@@ -56,10 +59,12 @@ def gam(
     trend_k: the P-spline's number of basis functions in all. Left out, ten a year.
     standard_errors: "auto" widens quasi-Poisson errors where the dispersion clearly rises with
         the mean; "model" never does.
-    per: the increase in exposure that the summary and the report show.
+    per: the increase in exposure that the summary and the report show. Left out, 10; or 1, 0.1
+        and so on where an exposure's whole range is less.
     """
     sites = sites_of(series)
-    check_between("per", per, 0)
+    if per is not None:
+        check_between("per", per, 0)
     if inference != "bayes" and (given := [*chains, *["prior"] * (prior is not None)]):
         raise InputError(
             f"gam takes no option {given[0]!r} with inference={inference!r}. Priors and chains are "
@@ -81,7 +86,7 @@ def gam(
             parts = _sample(sites, model, seed, {"jobs": workers, "progress": progress, **chains})
         else:
             parts = _optimise(sites, model, progress if len(sites) > 1 else False)
-    fit = GamFit.of(parts, per, own_seed, series.notes)
+    fit = GamFit.of(parts, per or _usual_rise(parts), own_seed, series.notes)
     for caution in fit.cautions:
         warnings.warn(caution, CoexposeWarning, stacklevel=2)
     return fit.warn_unless_converged()
@@ -97,6 +102,15 @@ def model_of(series: Series, lags: Any, curves: Any, prior: Any, **settings: Any
             raise InputError(f"{value!r} cannot be used. Give a cx.{kind.__name__}.")
     ranges = {name: Lags.of(ranges[name]) for name in names}
     return Model(ranges, shapes, prior=prior or GamPrior(), **settings)
+
+
+def _usual_rise(parts: list[SiteFit]) -> float:
+    """Ten units of a heat-wave indicator, or of CO in ppm, are a rise that never happens."""
+    least = min(
+        np.ptp(np.concatenate([part.values(name) for part in parts]))
+        for name in parts[0].model.lags
+    )
+    return 10.0 ** min(1, math.floor(math.log10(least)))
 
 
 def _optimise(sites: tuple[Daily, ...], model: Model, progress: bool | None) -> list[SiteFit]:

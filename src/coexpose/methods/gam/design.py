@@ -112,7 +112,8 @@ def lay_out(days: Daily, model: Model) -> Layout:
 
     starts = np.cumsum([0, *(len(block.labels) for block in blocks)]).tolist()
     _check_size(starts[-1], "The model")
-    _check_length(flow, 2 * starts[-1], f" for {starts[-1]} coefficients")
+    period = f"from {days.dates[0]} to {days.dates[-1]}"  # which shows up a mistyped year
+    _check_length(flow, 2 * starts[-1], f" for {starts[-1]:,} coefficients {period}")
     terms = tuple(
         Term(block.name, block.role, first, tuple(block.labels), block.basis, block.values)
         for block, first in zip(blocks, starts, strict=False)

@@ -12,7 +12,7 @@ from coexpose.numerics.estimates import Estimate, Normal
 class Pooled(NamedTuple):
     """Each array is (m,)."""
 
-    estimate: Normal  # its m entries carry no correlation
+    estimate: Normal  # only its margins mean anything
     tau: Array  # the SD of the true effects between sites
     q: Array  # Cochran's statistic
 
@@ -44,4 +44,4 @@ def pool(estimates: Sequence[Estimate]) -> Pooled:
     tau = np.where(restricted_deviance(0 * tau) < restricted_deviance(tau) + 1e-10, 0, tau)
     weights, mean, squares = weigh(tau**2)
     se = np.sqrt(np.maximum(1, squares / (sites - 1)) / weights.sum(axis=0)) * ~exact
-    return Pooled(Normal(mean, np.diag(se), sites - 1), tau, weigh(0 * tau)[2])
+    return Pooled(Normal(mean, se[None], sites - 1), tau, weigh(0 * tau)[2])
