@@ -1,4 +1,6 @@
-"""How often `cx.linear`'s 95% intervals cover the truth: `python -m calibration.linear`."""
+"""How often `cx.linear`'s 95% intervals cover the truth: `python -m calibration.linear [replicates]`."""
+
+import sys
 
 import numpy as np
 import pandas as pd
@@ -102,4 +104,4 @@ def main(replicates=1000):
 
 
 if __name__ == "__main__":
-    main()
+    main(*map(int, sys.argv[1:]))

@@ -168,6 +168,17 @@ def test_an_exact_fit_and_huge_counts_converge():
     assert_allclose(found.coefficients, [20, 1, 0, 0, 0], atol=1e-4)
 
 
+@pytest.mark.parametrize("level", range(10, 26, 2))
+def test_rounding_in_large_counts_does_not_stall_the_fit(level):
+    rng, x = columns()
+    for _ in range(5):
+        y = rng.poisson(np.exp(level + x[:, 1]))
+        for family in (families.Poisson(y), families.NegativeBinomial(y, 50.0)):
+            found = fit(x, family)
+            assert_allclose(found.coefficients, [level, 1, 0, 0, 0], atol=1e-2)
+            assert found.steps < 20
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_a_noise_free_outcome_converges_under_a_penalty(seed):
     u = np.random.default_rng(seed).normal(size=N)

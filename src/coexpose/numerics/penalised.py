@@ -145,7 +145,7 @@ def fit(
     at, rough, objective = evaluate(coefficients)
     if not np.isfinite(objective):
         raise ConvergenceError
-    step, moved, previous = np.zeros(design.size), 0.0, np.inf
+    step, moved, previous, noise = np.zeros(design.size), 0.0, np.inf, family.rounding()
     for steps in range(max_steps):
         tangent = design.tangent(coefficients)
         if steps == 0 or tangent is not design or not family.quadratic:
@@ -156,6 +156,8 @@ def fit(
                 if family.can_separate and moved > _LONG:  # the rows' weights have vanished
                     raise SeparationError(moving_columns(tangent, step)) from error
                 raise
+            except ConvergenceError:  # overflow
+                raise ConvergenceError(moving_columns(tangent, step) if steps else ()) from None
         gradient = tangent.project(at.score) - rough @ root
         step = solve(factor, gradient)
         unit = objective / family.n if family.free_scale else 1.0
@@ -171,7 +173,7 @@ def fit(
                     tangent, family, penalties, lambdas, coefficients, at, objective,
                     information, factor, steps,
                 )  # fmt: skip
-        rounding = 1e-11 * abs(objective) + 1e-9 * unit
+        rounding = 1e-11 * abs(objective) + 1e-9 * unit + noise
         exact = family.quadratic and tangent is design
         for halving in range(1 if exact else _HALVINGS):
             length = 0.5**halving

@@ -300,3 +300,9 @@ def test_more_terms_than_rows_are_refused():
     data = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 12))).add_prefix("x")
     with pytest.raises(cx.InputError, match=r"66 terms \('x1', .* only 50 rows"):
         cx.linear(cx.Study(data, "x0", "x*"), interactions=True)
+
+
+def test_an_exposure_that_orders_every_death_is_named():
+    data = people().assign(time=lambda d: np.exp(-d["a"]), entry=0.0)
+    with pytest.raises(cx.InputError, match=r"(Separation|did not converge).*'a'"):
+        cx.linear(study(data, "cox"))

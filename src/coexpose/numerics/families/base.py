@@ -49,6 +49,10 @@ class Family(ABC):
     def n(self) -> float:
         return float(self.weights.sum())
 
+    def rounding(self) -> float:
+        """The deviance's rounding error, where it is a small difference of large terms."""
+        return 0.0
+
     def resampled(self, counts: ArrayLike) -> Self:
         """The same outcome with row i present `counts[i]` times, as in a bootstrap."""
         other = copy(self)

@@ -28,6 +28,9 @@ class _Counts(Family):
         values, codes = self._distinct
         return values, np.bincount(codes, self.weights).astype(np.float64)
 
+    def rounding(self) -> float:
+        return 1e-15 * float(self.weights @ (self.y * self._log_y))
+
     def initial(self) -> Array:
         return np.log(self.y + 0.1) - self.offset
 
