@@ -199,3 +199,24 @@ def test_aliased_scores_and_separation_are_named():
 def test_bad_arguments_are_named(outcome, options, message):
     with pytest.raises(cx.InputError, match=message):
         cx.qgcomp(study_of(people(), outcome), **options)
+
+
+@pytest.mark.parametrize("outcome", ["y", "sick", SURVIVAL])
+def test_a_rare_category_costs_no_resample(outcome):
+    frame = people()
+    rare = [frame["sick"].idxmax(), frame["sick"].idxmin(), frame["time"].nsmallest(50).index[-1]]
+    frame["site"] = np.where(frame.index.isin(rare[: 1 if outcome == "y" else 3]), "rare", "main")
+    plain, fit = (
+        cx.qgcomp(study_of(frame, outcome, covariates=covariates), bootstrap=100, seed=1)
+        for covariates in (["age"], ["age", "site"])
+    )
+    assert "too few rows or events to estimate 'site[rare]'" in "".join(fit.notes)
+    assert "left out" not in "".join(fit.notes)
+    assert mixture(fit)["se"] == pytest.approx(mixture(plain)["se"], rel=0.05)
+
+
+def test_few_events_are_noted_and_an_outcome_without_noise_is_refused():
+    frame = people().assign(sick=np.arange(400) < 8, y=lambda f: 2 * f["age"])
+    assert "only 8 rows with the rarest outcome" in cx.qgcomp(study_of(frame, "sick")).summary()
+    with pytest.raises(cx.InputError, match="'y' is an exact combination"):
+        cx.qgcomp(study_of(frame))

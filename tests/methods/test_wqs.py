@@ -162,3 +162,9 @@ def test_separation_by_a_covariate_is_named():
 def test_bad_arguments_are_named(options, message):
     with pytest.raises(cx.InputError, match=message):
         cx.wqs(study_of(people()), **options)
+
+
+def test_exposures_with_the_same_scores_are_named_and_share_a_weight():
+    fit = cx.wqs(study_of(people().assign(e=lambda f: np.exp(f["a"]))), **QUICK)
+    assert "'a' and 'e' are aliased" in "".join(fit.notes)
+    assert fit.mean_weights[0] == pytest.approx(fit.mean_weights[4], abs=1e-3)

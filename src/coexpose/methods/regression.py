@@ -213,6 +213,11 @@ def regress(
     with named_errors(terms.names):
         solution = _maximise(cohort, terms.matrix)
         estimate = uncertainty(cohort, solution, robust=robust)
+    if cohort.family == "gaussian" and solution.deviance <= 1e-26 * (cohort.y @ cohort.y):
+        raise InputError(
+            f"{cohort.outcome.name!r} is an exact combination of the exposures and covariates, so "
+            "nothing is left to estimate errors from. Remove the columns that it was made from."
+        )
     notes = () if robust or needs_sandwich(cohort) else dispersion_notes(cohort, solution)
     return Regression(terms.uncentred(estimate), terms, solution, notes)
 

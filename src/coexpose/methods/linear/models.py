@@ -37,11 +37,6 @@ class Model:
 def likelihood_model(cohort: Cohort, columns: Array, names: Sequence[str], robust: bool) -> Model:
     found = regress(cohort, columns, names, robust=robust)
     solution, whole, size = found.solution, found.estimate, len(found.terms.names)
-    if cohort.family == "gaussian" and solution.deviance <= 1e-26 * (cohort.y @ cohort.y):
-        raise InputError(
-            f"{cohort.outcome.name!r} is an exact combination of the exposures and covariates, so "
-            "nothing is left to estimate errors from. Remove the columns that it was made from."
-        )
     statistics = {}
     if cohort.weights is None:
         statistics["log-likelihood"] = solution.log_likelihood

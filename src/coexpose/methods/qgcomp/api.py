@@ -2,22 +2,33 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Literal
 
 import numpy as np
 
 from coexpose.arrays import Array
+from coexpose.composite import splitting
 from coexpose.data.cohort import Cohort
 from coexpose.data.study import Study, cohort_of
+from coexpose.data.wording import quoted
 from coexpose.errors import InputError, check_choice, check_whole
 from coexpose.imputation import imputing
+from coexpose.methods.outcome_models import sparse_notes
 from coexpose.methods.qgcomp import marginal
 from coexpose.methods.qgcomp.fit import QgcompFit, score_terms, term_names
-from coexpose.methods.regression import FEATURES, Regression, named_errors, needs_sandwich, regress
+from coexpose.methods.regression import (
+    FEATURES,
+    INTERCEPT,
+    Regression,
+    named_errors,
+    needs_sandwich,
+    regress,
+)
 from coexpose.methods.scores import FAMILIES, entries, quantile_scores
 from coexpose.numerics.estimates import Normal
 from coexpose.numerics.families import Family
-from coexpose.numerics.identifiability import factorise, solve
+from coexpose.numerics.identifiability import AliasedError, SeparationError, factorise, solve
 from coexpose.numerics.penalised import fit
 from coexpose.sampling.bootstrap import replicate, resampled
 from coexpose.sampling.parallel import choose_seed, count_jobs, one_blas_thread
@@ -28,6 +39,7 @@ _NORMAL_FROM = 200
 _THREADS_FROM = 50_000  # cells of the design; smaller refits hold the GIL most of the time
 
 
+@splitting
 @imputing()
 def qgcomp(
     study: Study,
@@ -79,7 +91,7 @@ def qgcomp(
         joint = estimate.combine(np.vstack([together, np.linalg.pinv(basis) @ together]))
     return QgcompFit(
         cohort=cohort,
-        notes=notes,
+        notes=(*notes, *sparse_notes(cohort, len(model.terms.names))),
         scores=scores,
         estimate=estimate,
         seed=seed if bootstrap else None,
@@ -162,20 +174,34 @@ def _bootstrap(
     solution, matrix, names = model.solution, model.terms.matrix, model.terms.names
     design, exposures = solution.design, together.any(axis=0)
     together = together - model.terms.centres * exposures
+    influence = cache(solution.influence)
+    rare: list[set[str]] = []  # the covariate terms that each awkward resample could not estimate
 
     def summarise(family: Family, coefficients: Array, eta: Array) -> Array:
         rest = matrix @ (coefficients * ~exposures)
         effects = summary.summarise(family, eta, rest, together @ coefficients)
         return np.concatenate([coefficients, effects])
 
-    def refit(counts: Array) -> Array:
-        family = solution.family.resampled(counts)
+    def maximise(family: Family, counts: Array) -> Array:
         if family.quadratic:  # one Newton step is exact
             factor = factorise(design.gram(family.weights))
             step = solve(factor, design.project(counts * solution.at.score))
             return summarise(family, solution.coefficients + step, solution.at.eta)
         again = fit(design, family, start=solution.coefficients, tolerance=1e-6)
         return summarise(family, again.coefficients, again.at.eta)
+
+    def refit(counts: Array) -> Array:
+        family = solution.family.resampled(counts)
+        try:
+            return maximise(family, counts)
+        except (AliasedError, SeparationError) as error:
+            blamed = {names[j] for j in error.columns} - {INTERCEPT}
+            if not blamed or not blamed <= set(cohort.terms):
+                raise
+            # A rare category is no reason to lose a resample, and losing them would select.
+            rare.append(blamed)
+            coefficients = solution.coefficients + counts @ influence()
+            return summarise(family, coefficients, design.predict(coefficients))
 
     with named_errors([f"the joint effect of {len(cohort.names)} exposures"]), one_blas_thread():
         point = summarise(solution.family, solution.coefficients, solution.at.eta)
@@ -189,4 +215,15 @@ def _bootstrap(
         progress=progress,
         batch=max(1, min(50, 5_000_000 // matrix.size)),
     )
-    return Normal.from_covariance(point, np.cov(refits.values, rowvar=False)), refits.notes
+    estimate = Normal.from_covariance(point, np.cov(refits.values, rowvar=False))
+    return estimate, (*refits.notes, *_rare_notes(rare, resamples))
+
+
+def _rare_notes(rare: list[set[str]], resamples: int) -> tuple[str, ...]:
+    if not rare:
+        return ()
+    return (
+        f"{len(rare)} of {resamples} resamples had too few rows or events to estimate "
+        f"{quoted(sorted(set.union(*rare)))}, and were fitted to first order. The mixture's "
+        "interval stands, but those covariates' own do not. Merging rare categories avoids this.",
+    )

@@ -5,10 +5,13 @@ from typing import Literal
 import numpy as np
 
 from coexpose.arrays import Array
+from coexpose.composite import splitting
 from coexpose.data.cohort import Cohort
 from coexpose.data.study import Study, cohort_of
+from coexpose.data.wording import quoted
 from coexpose.errors import InputError, check_between, check_choice, check_whole
 from coexpose.imputation import imputing
+from coexpose.methods.outcome_models import sparse_notes
 from coexpose.methods.regression import FEATURES, INTERCEPT, regress
 from coexpose.methods.scores import FAMILIES, MIXTURE, quantile_scores
 from coexpose.methods.wqs.fit import WqsFit
@@ -25,6 +28,7 @@ _OPTIMISTIC = (
 )
 
 
+@splitting
 @imputing()
 def wqs(
     study: Study,
@@ -88,6 +92,7 @@ def wqs(
         estimate = _with_effect(estimate, sign * effects.mean(), np.sqrt(variances.mean()))
     draws = draws[draws.any(axis=1)] if draws.any() else weights[None]
     notes = [*scores.notes(cohort.names), *final.notes, *splits.notes]
+    notes += [*_twins(cohort, columns), *sparse_notes(cohort, len(final.terms.names))]
     notes += [] if holdouts else [_OPTIMISTIC]
     if sign * estimate.mean[0] < 0 and estimate.p_values()[0] < 0.05:
         other = "negative" if sign > 0 else "positive"
@@ -108,6 +113,19 @@ def wqs(
         validation=float(validation),
         resamples=int(bootstrap),
     )
+
+
+def _twins(cohort: Cohort, columns: Array) -> list[str]:
+    """A note for each set of exposures that rank the rows alike."""
+    alike: dict[bytes, list[str]] = {}
+    for name, column in zip(cohort.names, columns.T, strict=True):
+        alike.setdefault(column.tobytes(), []).append(name)
+    return [
+        f"{quoted(names)} are aliased: they have the same score in every row, so they share one "
+        "weight equally, and only its sum means anything."
+        for names in alike.values()
+        if len(names) > 1
+    ]
 
 
 def _check_split(cohort: Cohort, validation: float) -> None:
