@@ -15,7 +15,8 @@ d <- read.csv("%s"); X <- as.matrix(d[paste0("z", 1:7)]); W <- as.matrix(d[paste
 seconds <- system.time(
   fit <- npb(niter = 2500, nburn = 500, X = X, Y = d$y, W = W, scaleY = TRUE, interact = TRUE)
 )[["user.self"]]
-cat("\\n", jsonlite::toJSON(list(seconds = seconds, draws = t(cbind(fit$beta, fit$zeta)))))
+result <- list(seconds = seconds, draws = t(cbind(fit$beta, fit$zeta)))
+cat("\\n", jsonlite::toJSON(result, digits = 8))
 """
 
 
@@ -25,10 +26,10 @@ def mmpack_rate():
         return None
     draws = np.array(result["draws"])
     traces = [trace[None] for trace in (*draws, *(draws != 0)) if trace.min() != trace.max()]
-    return min(map(effective_size, traces)) / result["seconds"]
+    return min(map(effective_size, traces)) / result["seconds"][0]
 
 
-def study_of(n, p, outcome="y"):
+def study_of(n, p, outcome="y", strength=1.0):
     """Exposures in correlated groups of ten, with eight main effects and two products."""
     rng = np.random.default_rng(2)
     groups = np.repeat(rng.normal(size=(n, p // 10)), 10, axis=1)
@@ -36,6 +37,7 @@ def study_of(n, p, outcome="y"):
     w, acting = rng.normal(size=(n, 5)), z[:, rng.permutation(p)[:8]].T
     eta = [0.3, 0.3, -0.2, 0.05, 0.1, 0.03, -0.1, 0.12] @ acting + 0.3 * w.sum(axis=1)
     eta += 0.1 * acting[0] * acting[2] + 0.04 * acting[3] * acting[4]
+    eta *= strength
     frame = pd.DataFrame(z).add_prefix("z").join(pd.DataFrame(w).add_prefix("w"))
     frame = frame.assign(y=rng.normal(eta), case=eta > rng.logistic(1, size=n))
     return cx.Study(frame, outcome=outcome, exposures=["z*"], covariates=["w*"])
@@ -57,7 +59,9 @@ def main():
         seconds, fit = cpu_time(lambda p=products: cx.npb(study, p, seed=1, jobs=1), 3)
         print(f"{fit.title}, 153 x 7: {seconds:.2f} s")
     for n in (2_000, 20_000, 200_000):
-        print(f"A sweep, {n:,} x 20: {1e6 * sweep_seconds(study_of(n, 20)):.0f} microseconds")
+        # Effects shrink as rows grow, or else more terms would be found and be in play.
+        seconds = sweep_seconds(study_of(n, 20, strength=(2_000 / n) ** 0.5))
+        print(f"A sweep, {n:,} x 20: {1e6 * seconds:.0f} microseconds")
     for n, p, outcome in [(20_000, 50, "y"), (2_000, 20, "case")]:
         large = study_of(n, p, outcome)
         seconds, fit = cpu_time(lambda large=large: cx.npb(large, seed=1, jobs=1))

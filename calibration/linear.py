@@ -1,4 +1,4 @@
-"""How often `cx.linear`'s 95% intervals cover the truth: `python -m calibration.linear [replicates]`."""
+"""Coverage of `cx.linear`'s 95% intervals: `python -m calibration.linear [replicates]`."""
 
 import sys
 

@@ -182,12 +182,15 @@ def _bootstrap(
         effects = summary.summarise(family, eta, rest, together @ coefficients)
         return np.concatenate([coefficients, effects])
 
+    def first_order(counts: Array) -> Array:
+        return np.asarray(solution.coefficients + counts @ influence())
+
     def maximise(family: Family, counts: Array) -> Array:
         if family.quadratic:  # one Newton step is exact
             factor = factorise(design.gram(family.weights))
             step = solve(factor, design.project(counts * solution.at.score))
             return summarise(family, solution.coefficients + step, solution.at.eta)
-        again = fit(design, family, start=solution.coefficients, tolerance=1e-6)
+        again = fit(design, family, start=first_order(counts), tolerance=1e-4)  # 0.01 SE
         return summarise(family, again.coefficients, again.at.eta)
 
     def refit(counts: Array) -> Array:
@@ -200,7 +203,7 @@ def _bootstrap(
                 raise
             # A rare category is no reason to lose a resample, and losing them would select.
             rare.append(blamed)
-            coefficients = solution.coefficients + counts @ influence()
+            coefficients = first_order(counts)
             return summarise(family, coefficients, design.predict(coefficients))
 
     with named_errors([f"the joint effect of {len(cohort.names)} exposures"]), one_blas_thread():

@@ -58,8 +58,10 @@ class Odds(Marginal):
 class Risk(Marginal):
     def summarise(self, family: Family, eta: Array, rest: Array, joint: Array) -> Array:
         risks = _risks(family, rest, joint)
-        start = self.least_squares @ np.log(risks)
-        start[0] -= max(0.0, (self.basis @ start).max() - np.log(risks.max()))  # risks below one
+        weighted = self.basis.T * (risks / (1 - risks))  # as the likelihood weighs them
+        start = np.linalg.solve(weighted @ self.basis, weighted @ np.log(risks))
+        if (highest := (self.basis @ start).max()) >= 0:  # risks must start below one
+            start[0] -= highest - np.log(risks.max())
         line = fit(self.basis, _LogBinomial(risks), start=start)
         return np.concatenate([np.log(risks), line.coefficients])
 
