@@ -32,6 +32,7 @@ LINKS = {
     "cubic": lambda u: 0.2 * u**3 - u**2 + 3 * u,
     "gentle": lambda u: 0.15 * (0.2 * u**3 - u**2 + 3 * u),
     "shallow": lambda u: 0.4 * u**2,
+    "slight": lambda u: u + 0.03 * u**2,  # a bend of about one and a half standard errors
     "flat": lambda u: 0 * u,
 }
 PAPER = ("identity", "quadratic", "cubic")
@@ -39,10 +40,10 @@ STUDIES = {
     "model": [
         *(f"{outcome}:{link}" for outcome in ("gaussian", "cox", "mixed") for link in PAPER),
         *("multinomial:quadratic", "multinomial:shallow", "binomial:identity"),
-        *("poisson:gentle", "negbin:gentle"),
+        *("gaussian:slight", "ar1:quadratic", "poisson:gentle", "negbin:gentle"),
         *("quantile:identity", "quantile:quadratic"),
     ],
-    "bootstrap": ["gaussian:identity", "cox:quadratic"],
+    "bootstrap": [*(f"gaussian:{link}" for link in PAPER), "cox:quadratic"],
     "tests": [f"{outcome}:flat" for outcome in ("gaussian", "binomial", "cox", "quantile")],
 }
 TAU = 0.25
@@ -87,6 +88,7 @@ def simulate(outcome, link, rng):
         who, when = np.nonzero(np.arange(6) < rng.integers(2, 7, n)[:, None])
         data = data.iloc[who].reset_index(drop=True).assign(id=who, visit=when + 1, y=y[who, when])
         roles |= {"subject": "id", "visit": "visit"}
+        options = {"ar1": outcome == "ar1"}
     return cx.Study(data, exposures=exposures, covariates=list(COVARIATES), **roles), options
 
 
@@ -110,27 +112,33 @@ def measure(design, number, bootstrap):
     result = {"identified": fit.identified, "curved": tests["linear"] < 0.05, "refused": refused}
     if name == "flat":
         return result | {"flat at 5%": tests["flat"] < 0.05}
-    weights, z = fit.weights(), fit.cohort.quantiles(np.array([0.75, 0.25]))
+    weights, z = fit.weights(), fit.cohort.quantiles(np.array([0.75, 0.5, 0.25]))
     # The index of the data's own standardised exposures, which repeated rows rescale slightly.
     centre, scale = fit.cohort.centre_and_scale
     truth = WEIGHTS * scale / np.linalg.norm(WEIGHTS * scale)
-    change = -np.diff(link((centre + scale * z) @ WEIGHTS)).item()
+    # Every exposure from its first quartile to its third, and how far that change is from a line.
+    contrasts = np.array([[1.0, 0, -1], [1, -2, 1]])
+    changes = contrasts @ link((centre + scale * z) @ WEIGHTS)
     last = 0 if fit.parts is None else len(fit.parts) - 1
-    effect = fit.response(z, part=last).combine(np.array([[1.0, -1.0]])).interval(0.95)
+    effect = fit.response(z, part=last).combine(contrasts).interval(0.95)
+    covered = (effect.lower <= changes) & (changes <= effect.upper)
     result |= {
         "error": weights["estimate"].to_numpy() - truth,
         "se": weights["se"].to_numpy(),
         "coverage": np.mean((weights["lower"] <= truth) & (truth <= weights["upper"])),
-        "effect": effect.estimate.item(),
-        "effect se": effect.se.item(),
-        "effect coverage": effect.lower.item() <= change <= effect.upper.item(),
+        "effect": effect.estimate[0],
+        "effect se": effect.se[0],
+        "effect coverage": covered[0],
+        "bend coverage": covered[1],
         "right optimum": weights["estimate"].to_numpy() @ truth > 0.9,
         "converged": fit.converged,
     }
     if bootstrap:
         result["failed refits"] = fit.statistics()["value"]["failed refits"]
     if outcome == "quantile":
-        result["below"] = np.mean(fit.cohort.y < fit.predict(covariates=True)["estimate"])
+        fitted = fit.predict(covariates=True)["estimate"]
+        result["below"] = np.mean(fit.cohort.y < fitted)
+        result["new data below"] = np.mean(simulate(outcome, link, rng)[0].cohort.y < fitted)
     return result
 
 

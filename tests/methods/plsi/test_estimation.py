@@ -9,7 +9,7 @@ from scipy import optimize
 
 from coexpose.methods.plsi.descent import linearise, settle
 from coexpose.methods.plsi.likelihood import Likelihood
-from coexpose.methods.plsi.link import link_basis
+from coexpose.methods.plsi.link import Pieces, link_basis
 from coexpose.methods.plsi.model import Model, tangents
 from coexpose.methods.plsi.search import Search, fit_linear
 from coexpose.numerics import families
@@ -43,6 +43,18 @@ def test_bends_have_unit_roughness_and_no_trend():
     assert_allclose(np.c_[np.ones(300), index].T @ basis(index)[:, 1:], 0, atol=1e-8)
 
 
+@pytest.mark.parametrize("curved", [True, False])
+def test_the_pieces_are_the_basis_within_and_beyond_its_knots(curved):
+    rng = np.random.default_rng(0)
+    basis = link_basis(rng.gamma(2, size=300), np.ones(300), curved=curved)
+    pieces, places = Pieces.of(basis), np.r_[np.linspace(-5, 20, 200), basis.knots]
+    columns, coefficients = np.empty((basis.size, len(places))), rng.normal(size=(2, basis.size))
+    pieces.write(places, columns)
+    assert_allclose(columns.T, basis(places), atol=1e-10)
+    for derivative, ours in enumerate(pieces.curves(places, coefficients)):
+        assert_allclose(ours.T, basis.curve(places, coefficients.T, derivative), atol=1e-10)
+
+
 @pytest.mark.parametrize("predictors", [1, 3])
 def test_the_jacobian_matches_differences(predictors):
     rng = np.random.default_rng(1)
@@ -71,7 +83,7 @@ def test_one_exposure_is_the_engines_reml_smooth():
     z = rng.normal(size=(300, 1))
     family = families.Gaussian(np.sin(2 * z[:, 0]) + rng.normal(size=300))
     state = fitted(z, Likelihood(family))
-    columns = np.c_[state.point.link, np.ones(300)]
+    columns = np.c_[state.model.basis(state.point.index), np.ones(300)]
     plain = select(columns, family, [Penalty(1, np.eye(8))], "reml")
     assert_allclose(state.smoothing, plain.smoothing, rtol=0.02)
     assert_allclose(state.point.eta, plain.at.eta, atol=3e-3)

@@ -75,6 +75,15 @@ def test_bands_include_the_uncertainty_of_the_index():
     assert_allclose(ours, plain, rtol=0.2)
 
 
+def test_a_link_estimated_as_straight_still_has_room_to_bend():
+    data = people(link=lambda u: u)
+    data["y"] -= np.polyval(np.polyfit(data["u"], data["y"] - data["eta"], 6), data["u"])
+    model, resampled = (cx.plsi(study(data), bootstrap=b, seed=1) for b in (0, 100))
+    assert model.statistics()["value"]["degrees of freedom of the link"] < 1.01
+    errors = [fit.interactions()["se"]["strong"] for fit in (model, resampled)]
+    assert 0.5 < errors[0] / errors[1] < 3
+
+
 @pytest.mark.parametrize("first", ["null", "protective"])
 @pytest.mark.parametrize("sign", [1, -1])
 def test_signs_read_correctly_whatever_comes_first(first, sign):

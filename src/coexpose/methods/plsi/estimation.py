@@ -74,8 +74,7 @@ def estimate(cohort: Cohort, visits: Visits | None, tau: float | None, robust: b
     df = np.inf if visits is None else subject_df(visits, terms.matrix)
     with named_errors(terms.names):
         linear = _counterpart(cohort, terms, visits, tau)
-    covariates = np.ascontiguousarray(terms.matrix[:, p:])
-    search = Search.of(cohort.z, covariates, linear.likelihood.family.weights)
+    search = Search.of(cohort.z, terms.matrix[:, p:], linear.likelihood.family.weights)
     with named_errors(["the index"]):
         state = search.curved(linear)
         if tau is not None:
@@ -88,7 +87,7 @@ def estimate(cohort: Cohort, visits: Visits | None, tau: float | None, robust: b
         # The best of many directions bends to fit noise, and a line has nothing to search for.
         state = state if identified else search.straight(linear)
         solution = linearise(state)
-        errors = _errors(cohort, solution, visits, df, robust)
+        errors = _errors(cohort, _with_room_to_bend(state, solution), visits, df, robust)
         straight = evidence.linearity(cohort, state, errors.df)
         slopes = _errors(cohort, linear.solution, visits, df, robust)
 
@@ -127,6 +126,21 @@ def _counterpart(cohort: Cohort, terms: Terms, visits: Visits | None, tau: float
         likelihood = quantile_likelihood(cohort, tau, linear.eta, len(terms.names))
         linear = fit_linear(terms.matrix, likelihood)
     return linear
+
+
+def _with_room_to_bend(state: State, solution: Solution) -> Solution:
+    """The linearised fit, with at least about half a degree of freedom for each link's bends.
+
+    REML often finds no curvature at all, yet cannot rule out a bend the size of its own standard
+    error. Errors that took that estimate as known would show every interaction as exactly zero.
+    """
+    penalty = state.penalty.copy()
+    for bends, smoothing in zip(state.model.bends, state.smoothing, strict=True):
+        information = solution.information[bends.start, bends.start]
+        # An index with two values has no bends, and then no information on them.
+        if 1e-9 * solution.information[bends.start - 1, bends.start - 1] < information < smoothing:
+            penalty[bends] += information - smoothing
+    return linearise(state._replace(penalty=penalty))
 
 
 def _errors(

@@ -14,7 +14,7 @@ from coexpose.methods.outcome_models import NAMES, OutcomeFit
 from coexpose.methods.plsi.index import Index, Parameters
 from coexpose.methods.regression import family_of, uncertainty_words
 from coexpose.numerics.estimates import Normal
-from coexpose.numerics.multiplicity import q_values
+from coexpose.numerics.multiplicity import FALSE_DISCOVERY_RATE, q_values
 from coexpose.results.contrasts import CURVE_RANGE
 from coexpose.results.fit import Exhibit
 from coexpose.results.tables import Scale, add_note, estimate_table
@@ -23,7 +23,6 @@ from coexpose.storage.records import record
 if TYPE_CHECKING:
     from coexpose.methods.plsi.plots import PlsiPlots
 
-FALSE_DISCOVERY_RATE = 0.05
 UNIDENTIFIED = "not identified: the link may be flat"
 
 

@@ -12,8 +12,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 
 from coexpose.arrays import Array
+from coexpose.methods.plsi.link import Pieces
 from coexpose.numerics.designs import Dense, Design, PerCategory
 from coexpose.numerics.splines import Basis
 
@@ -24,7 +26,7 @@ class Point(NamedTuple):
     direction: Array  # (p,) b
     coefficients: Array  # (predictors, link + covariates): slope, bends, then gamma
     index: Array  # (n,) u
-    link: Array  # (n, link) the basis at u
+    slopes: Array  # (n, predictors) derivatives of the link at u
     eta: Array  # (n,), or (n, predictors) for a multinomial outcome
 
 
@@ -42,6 +44,10 @@ class Model:
     def turns(self) -> int:
         return int(self.exposures.shape[1]) - 1
 
+    @cached_property
+    def pieces(self) -> Pieces:
+        return Pieces.of(self.basis)
+
     @property
     def sphere_precision(self) -> float:
         """Of the normal whose density, at its peak, is that of a direction chosen at random."""
@@ -55,11 +61,11 @@ class Model:
         return [slice(first + 1, first + size) for first in firsts.tolist() if size > 1]
 
     def at(self, direction: Array, coefficients: Array) -> Point:
-        index = self.exposures @ direction
-        link, size = self.basis(index), self.basis.size
-        own = coefficients[0] if self.predictors == 1 else coefficients.T
-        eta = link @ own[:size] + self.covariates @ own[size:]
-        return Point(direction, coefficients, index, link, eta)
+        index, size = self.exposures @ direction, self.basis.size
+        eta, slopes = self.pieces.curves(index, coefficients[:, :size])
+        eta += coefficients[:, size:] @ self.covariates.T
+        eta = eta[0] if self.predictors == 1 else np.ascontiguousarray(eta.T)
+        return Point(direction, coefficients, index, slopes.T, eta)
 
     def position(self, point: Point) -> Array:
         """The point in a step's coordinates, whose tangent plane is centred on it."""
@@ -71,22 +77,29 @@ class Model:
         coefficients = point.coefficients + step[self.turns :].reshape(self.predictors, -1)
         return direction / np.sqrt(direction @ direction), coefficients
 
-    def slopes(self, point: Point) -> Array:
-        """(n, predictors) derivatives of the link."""
-        return self.basis.curve(point.index, point.coefficients[:, : self.basis.size].T, 1)
-
     def jacobian(self, point: Point) -> Design:
-        turns, slopes = self.exposures @ tangents(point.direction), self.slopes(point)
+        # Built column by column, since NumPy is slow along a short axis.
+        columns = np.empty((self.turns + point.coefficients.shape[1], len(point.index)))
+        turns, own = columns[: self.turns], columns[self.turns :]
+        np.matmul(tangents(point.direction).T, self.exposures.T, out=turns)
+        self.pieces.write(point.index, own[: self.basis.size])
+        own[self.basis.size :] = self.covariates.T
         if self.predictors > 1:
-            return SharedIndex(turns, slopes, np.hstack([point.link, self.covariates]))
-        return Dense(np.hstack([turns * slopes, point.link, self.covariates]))
+            return SharedIndex(turns.T, point.slopes, own.T)
+        turns *= point.slopes.T
+        return Dense(columns.T)
 
 
+@njit(cache=True, nogil=True)
 def tangents(direction: Array) -> Array:
     """(p, p - 1) orthonormal columns perpendicular to a unit vector, by one reflection."""
     mirror = direction.copy()
     mirror[0] += np.copysign(1, mirror[0])
-    return np.asarray(np.eye(len(mirror))[:, 1:] - mirror[:, None] * (mirror[1:] / abs(mirror[0])))
+    frame = np.empty((len(mirror), len(mirror) - 1))
+    for i in range(len(mirror)):
+        for j in range(1, len(mirror)):
+            frame[i, j - 1] = (i == j) - mirror[i] * mirror[j] / abs(mirror[0])
+    return frame
 
 
 class SharedIndex(Design):

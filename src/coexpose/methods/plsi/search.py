@@ -53,7 +53,7 @@ class Search:
     @classmethod
     def of(cls, z: Array, covariates: Array, weights: Array) -> Self:
         root = np.linalg.cholesky(z.T @ (z * weights[:, None]) / weights.sum()).T
-        return cls(z @ np.linalg.inv(root), covariates, root)
+        return cls(np.asfortranarray(z @ np.linalg.inv(root)), np.asfortranarray(covariates), root)
 
     def weights(self, direction: Array) -> Array:
         return np.asarray(np.linalg.solve(self.root, direction))
@@ -120,7 +120,7 @@ class Search:
 
     def _sign(self, state: State) -> float:
         """Makes the link rise on average, or the largest weight positive if it has no trend."""
-        slopes, weights = state.model.slopes(state.point), state.likelihood.family.weights
+        slopes, weights = state.point.slopes, state.likelihood.family.weights
         rise, steepness = (weights @ slopes).sum(), (weights @ abs(slopes)).sum()
         if abs(rise) >= _U_SHAPED * steepness:
             return float(np.copysign(1, rise))
