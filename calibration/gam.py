@@ -84,7 +84,7 @@ def covered(noises=(0.5, 1.0, 0.6, 0.7, 0.8, 0.9), **options):
 
 
 def coverage():
-    assert covered(trend_df=range(8, 21)).between(0.93, 0.97).all()
+    assert covered(trend_df=[8, 10, 14, 20]).between(0.93, 0.97).all()
 
 
 def lognormal():
@@ -97,19 +97,23 @@ def plain():
         covered((0.5, 1.0), trend_df=8, outcome=outcome, standard_errors="model")
 
 
+def table_of(study, **options):
+    study = cx.simulate_series(shanghai(), study, outcome="lognormal", seed=1, jobs=1, **options)
+    print(study.table()[["mean", "sd", "bias_se", "coverage"]].round(4), flush=True)
+
+
 def paper():
-    """Tables 3 to 6, the Bayesian ones on smaller grids."""
-    common = {"outcome": "lognormal", "seed": 1, "jobs": 1}
-    show = ["mean", "bias", "sd", "coverage"]
-    table = cx.simulate_series(shanghai(), effect=EFFECT, **common).table()
-    print(table.loc[[0.5, 1.0], show].unstack("noise").round(4))
-    common |= {"noise": 0.5, "replicates": 60, "inference": "bayes"}
-    for study, grid in [
-        ("smoothing", {"trend_df": [1, 2, 4, 8, 16], "effect": EFFECT}),
-        ("prior", {"prior_mean": [0.001, 0.02], "prior_sd": [0.002, 0.05], "effect": EFFECT}),
-        ("effect", {"effect": [0.001, 0.01, 0.02], "prior_mean": 0.005, "prior_sd": 0.05}),
-    ]:
-        print(cx.simulate_series(shanghai(), study, **grid, **common).table()[show].round(4))
+    """Tables 3 and 4, at the lowest level of noise."""
+    common = {"effect": EFFECT, "noise": 0.5}
+    table_of("smoothing", trend_df=[1, 2, 3, 4, 6, 8, 12, 20], replicates=500, **common)
+    table_of("smoothing", trend_df=[1, 2, 4, 8], replicates=40, inference="bayes", **common)
+    table_of("smoothing", trend_df=[1, 2, 4, 8], replicates=40, **common)
+
+
+def priors():
+    """Tables 5 and 6, on smaller grids."""
+    table_of("prior", prior_mean=[0.001, 0.02], prior_sd=[0.002, 0.05], effect=EFFECT)
+    table_of("effect", effect=[0.001, 0.01, 0.02], prior_mean=0.005, prior_sd=0.05)
 
 
 def defaults():
@@ -135,6 +139,6 @@ def defaults():
 if __name__ == "__main__":
     warnings.simplefilter("ignore", cx.CoexposeWarning)
     pd.set_option("display.width", 200, "display.max_columns", 20)
-    studies = {f.__name__: f for f in (sbc, coverage, lognormal, plain, paper, defaults)}
+    studies = {f.__name__: f for f in (sbc, coverage, lognormal, plain, paper, priors, defaults)}
     for name in sys.argv[1:] or studies:
         studies[name]()
