@@ -97,16 +97,9 @@ class Chain:
         eta = np.array([predictor.eta for predictor in self.predictors])
         for block, cells in self.holes:
             latent = block.w, block.residuals, block.precision
-            refill(
-                self.rng,
-                cells,
-                *latent,
-                self.atoms,
-                weights,
-                rows,
-                self.predictors[0].precision,
-                eta,
-            )
+            slopes = self.atoms[: weights.shape[2]].T @ weights.transpose(0, 2, 1)
+            model = weights, slopes, rows, self.predictors[0].precision
+            refill(self.rng, cells, *latent, self.atoms, *model, eta)
         for predictor, values in zip(self.predictors, eta, strict=True):
             predictor.eta = values
 

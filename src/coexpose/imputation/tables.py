@@ -10,10 +10,9 @@ from scipy.interpolate import make_interp_spline
 from coexpose.arrays import Array
 from coexpose.errors import InputError
 from coexpose.imputation import rules
-from coexpose.numerics.multiplicity import q_values
+from coexpose.numerics.multiplicity import FALSE_DISCOVERY_RATE, q_values
 from coexpose.results.tables import COLUMNS
 
-FALSE_DISCOVERY_RATE = 0.05
 _LOGARITHMIC = {"ratio": (0.0, 1.0), "percent": (-100.0, 100.0)}  # shown = a + b exp(link)
 
 
