@@ -121,6 +121,19 @@ def test_non_detects_survive_decimal_commas(read):
     assert list(found.below) == [True, False, True, True]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+def test_an_accent_deep_in_a_long_file_is_decoded(read, encoding):
+    content = "site,x\n" + "Lyon,1.5\n" * 500_000 + "Köln,2\n" * 90_000 + "Source: a register\n"
+    found = read(content.encode(encoding))
+    assert found["site"].value_counts().to_dict() == {"Lyon": 500_000, "Köln": 90_000}
+
+
+def test_two_encodings_in_one_file_are_refused(read):
+    content = ("site,x\n" + "Köln,1.5\n" * 500_000).encode() + "Köln,2\n".encode("cp1252")
+    with pytest.raises(cx.InputError, match="another encoding"):
+        read(content)
+
+
 def test_a_stray_word_deep_in_a_long_file_is_named_with_its_row(read):
     rows = [f"{k}.5,{k % 997}.25" for k in range(400_000)]
     rows[399_000] = "1.5,haemolysed"

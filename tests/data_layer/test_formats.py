@@ -65,7 +65,7 @@ def test_r_files_keep_factors_dates_and_labels():
     assert list(found["sex"]) == ["male", "female", "female", "male"]
     assert found["seen"][0] == pd.Timestamp("2020-03-04 23:30", tz="America/Chicago")
     same(cx.read(HERE / "two.rda", sheet="people"), found)
-    with pytest.raises(cx.InputError, match="'people' and 'other'.*sheet="):
+    with pytest.raises(cx.InputError, match=r"'people' and 'other'.*sheet="):
         cx.read(HERE / "two.rda")
 
 
@@ -83,7 +83,7 @@ def test_a_sheet_is_chosen_and_its_titles_and_text_numbers_are_understood(tmp_pa
     assert list(first) == list(TABLE)
     assert "the sheet 'Wave 1' was read" in first.attrs["coexpose_notes"][0]
     assert len(cx.read(path, sheet="wave 2")) == len(cx.read(path, sheet=3)) == 2
-    with pytest.raises(cx.InputError, match="no sheet 'Wave 3'. Did you mean"):
+    with pytest.raises(cx.InputError, match=r"no sheet 'Wave 3'. Did you mean"):
         cx.read(path, sheet="Wave 3")
 
 

@@ -152,6 +152,18 @@ def test_every_row_twice_is_a_warning_that_names_them():
     assert "Duplicate rows" in found.notes[0]
 
 
+def test_a_far_code_for_missing_is_refused_or_if_it_could_be_real_named():
+    data = people()
+    data.loc[[3, 5], "age"] = -999
+    with pytest.raises(cx.InputError, match=r"'age' is -999 in 2 rows.*na=\{'age': -999\}"):
+        cx.Study(data, "y", "pb", "age")
+    data.loc[[3, 5], "age"] = [7777, 9999]
+    with pytest.warns(cx.CoexposeWarning, match="'age' is 9999 in 1 row"):
+        assert "code for missing" in str(cx.Study(data, "y", "pb", "age").describe())
+    data["age"] = np.linspace(20, 99, N).round()
+    assert not cx.Study(data, "y", "pb", "age").cohort.notes
+
+
 def test_tied_and_discrete_exposures_are_neither_refused_nor_duplicates():
     data = people().assign(rare=np.arange(N) == 7)
     found = cohort(data, outcome="ill", exposures=["rare", cx.Category("race")])

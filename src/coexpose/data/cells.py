@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,12 +19,16 @@ MISSING_MARKS = (
     *("NULL", "null", "#NULL!"),
 )
 _NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity)"
-_BELOW = r"(?:<=?|≤)\s*"
+# For \s or \d, pandas leaves Arrow's regular expressions for Python's, which are far slower.
+SPACE = "[ \t\u00a0\u2009\u202f]"
+_BELOW = f"(?:<=?|≤){SPACE}*"
 _LIMIT_WORD = r"(?:l?lo[dq]|m?dl|mrl|rl|ld|lq|ql)"
 _NON_DETECT = (
-    rf"(?:{_BELOW}|below\s*){_LIMIT_WORD}|n\.?d\.?|bdl|blod|bloq|blq|bql|no[nt][ -]?detect(?:ed)?"
+    rf"(?:{_BELOW}|below *){_LIMIT_WORD}|n\.?d\.?|bdl|blod|bloq|blq|bql|no[nt][ -]?detect(?:ed)?"
 )
 _TRUTH = {"true": "1", "false": "0"}
+
+Distinct = Callable[[pd.Series], tuple[Array, pd.Series]]  # `distinct_text`, or a cache of it
 
 
 class Cells(NamedTuple):
@@ -81,13 +85,13 @@ def is_number(column: pd.Series) -> bool:
     return types.is_numeric_dtype(column) and not types.is_complex_dtype(column)
 
 
-def parse_cells(column: pd.Series) -> Cells:
+def parse_cells(column: pd.Series, distinct: Distinct = distinct_text) -> Cells:
     if is_number(column):
         nothing = np.zeros(len(column), dtype=bool)
         return Cells(column.to_numpy(dtype=float, na_value=np.nan), nothing, nothing)
     if column.dtype == object and types.infer_dtype(column) in ("floating", "mixed-integer-float"):
         return parse_cells(pd.to_numeric(column))
-    codes, text = distinct_text(column)
+    codes, text = distinct(column)
     text = text.str.lower().str.replace("−", "-").replace(_TRUTH)
     bounded = text.str.fullmatch(_BELOW + _NUMBER)
     numeric = bounded | text.str.fullmatch(_NUMBER)
@@ -118,12 +122,14 @@ def refuse_words(column: pd.Series, words: Array) -> None:
     )
 
 
-def parse_levels(column: pd.Series, *, fold: bool = True) -> tuple[Array, tuple[str, ...]]:
+def parse_levels(
+    column: pd.Series, distinct: Distinct = distinct_text, *, fold: bool = True
+) -> tuple[Array, tuple[str, ...]]:
     """Each row's position in the levels (NaN if missing), and the levels in order.
 
     With `fold`, spellings that differ in letter case are one level, named by the commonest.
     """
-    codes, text = distinct_text(column)
+    codes, text = distinct(column)
     present = (text != "").to_numpy()
     keys = text
     if fold and text[present].str.fullmatch(_NUMBER).all():

@@ -1,6 +1,7 @@
 """Faults of the analysed rows as a whole: repeated columns, repeated rows, too few rows."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from coexpose.numerics.identifiability import AliasedError, factorise
 from coexpose.sampling.memory import check_memory
 
 SMALLEST_LEVEL = 20  # rows in one level of a modifier
+_CODE = re.compile(r"-?99+(\.9+)?")  # how surveys and monitoring networks write a missing value
 _SCREEN = 5_000  # rows that are looked at first: columns that differ there differ everywhere
 
 
@@ -78,7 +80,8 @@ def repeated_rows(cohort: Cohort, positions: Array) -> list[str]:
     columns = [variable.values for variable in variables if variable is not None]
     # A cheap key on a few columns leaves few rows to compare in full.
     key = sum(np.nan_to_num(column) * np.sqrt(k + 2) for k, column in enumerate(columns[:6]))
-    suspects = np.flatnonzero(pd.Series(key).duplicated(keep=False))
+    ordered = np.sort(key)
+    suspects = np.flatnonzero(pd.Series(key).isin(ordered[1:][np.diff(ordered) == 0]))
     rows = pd.DataFrame({k: column[suspects] for k, column in enumerate(columns)})
     repeats = rows.duplicated().to_numpy()
     if not repeats.any():
@@ -98,6 +101,37 @@ def repeated_rows(cohort: Cohort, positions: Array) -> list[str]:
         f"analysed column ({', '.join(pairs)}). If they are copies, remove them: they make "
         "intervals too narrow."
     ]
+
+
+def missing_codes(variables: Iterable[Variable]) -> list[str]:
+    """A few rows at -999 are enough to flatten an effect. 999 could be real, so it only warns."""
+    doubts = []
+    for variable in variables:
+        for end in (np.fmin.reduce(variable.values), np.fmax.reduce(variable.values)):
+            if not _CODE.fullmatch(f"{end:.7g}") or not _stands_apart(end, variable.values):
+                continue
+            rows = counted((variable.values == end).sum(), "row")
+            doubt = (
+                f"{variable.name!r} is {end:.7g} in {rows}, far from its other values, which looks "
+                "like a code for missing. Blank those cells, or use "
+                f"cx.read(..., na={{{variable.name!r}: {end:.7g}}}) (--na)."
+            )
+            if end < 0:
+                raise InputError(doubt)
+            doubts.append(doubt)
+    return doubts
+
+
+def _stands_apart(end: float, values: Array) -> bool:
+    # Questionnaires have several codes side by side, such as 7777 and 9999.
+    others = np.unique(values[np.abs(values) < 0.7 * abs(end)] if end > 0 else values[values > end])
+    if len(others) < 3:
+        return False
+    if end < 0:
+        low, high = np.percentile(others, [25, 75])
+        return bool(others[0] - end > high - low)
+    between = np.unique(values[values >= 0.7 * end])
+    return len(between) <= 2 and bool(end - others[-1] > others[-1] - others[0])
 
 
 def check_modifier(cohort: Cohort, modifier: Variable) -> None:

@@ -42,6 +42,8 @@ class Variable:
 
     def take(self, rows: Array) -> "Variable":
         """A copy of the rows given, as positions or as a mask."""
+        rows = np.asarray(rows)
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows  # masks are slower
         limits = None if self.limits is None else self.limits[rows]
         return replace(self, values=self.values[rows], limits=limits)
 

@@ -1,6 +1,5 @@
 """Daily counts at one site or several, described once and checked once."""
 
-import re
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from coexpose.arrays import Array
+from coexpose.data.checks import missing_codes
 from coexpose.data.cohort import FlowStep, Variable
 from coexpose.data.daily import Confounder, Daily
 from coexpose.data.dates import parse_dates
@@ -26,7 +26,6 @@ from coexpose.errors import CoexposeWarning, InputError
 
 _SAME_DAY = Lags(0, 0)
 _LARGEST_OFFSET = 30
-_NINES = re.compile(r"-?99+(\.9+)?")  # how monitoring networks write a missing value
 
 
 class Series:
@@ -81,8 +80,9 @@ class Series:
         if holidays is not None:
             confounders.append(Confounder(_holidays(table, holidays, rows, day), _SAME_DAY))
         _refuse_two_roles(named, names, confounders)
-        for variable in (counts, *pollutants, *(c.variable for c in confounders)):
-            _check_missing_codes(variable, notes)
+        for doubt in missing_codes([counts, *pollutants, *(c.variable for c in confounders)]):
+            notes.append(doubt)
+            warnings.warn(doubt, CoexposeWarning, stacklevel=2)
         log_size = _offset(table, named["offset"]).take(rows) if "offset" in named else None
 
         self.notes = tuple(dict.fromkeys(notes))
@@ -181,28 +181,6 @@ def _counts(table: Table, name: str, notes: list[str]) -> Variable:
         )
         warnings.warn(notes[-1], CoexposeWarning, stacklevel=3)
     return Variable(name, values)
-
-
-def _check_missing_codes(variable: Variable, notes: list[str]) -> None:
-    """A few days at -999 are enough to flatten an effect. 999 could be real, so it only warns."""
-    values = np.unique(variable.values[~np.isnan(variable.values)])
-    if len(values) < 4:
-        return
-    low, high = np.nanpercentile(values, [25, 75])
-    for end, far in [
-        (values[0], values[0] < 0 and values[1] - values[0] > high - low),
-        (values[-1], values[-1] - values[-2] > values[-2] - values[0]),
-    ]:
-        if not far or not _NINES.fullmatch(f"{end:.7g}"):
-            continue
-        message = (
-            f"{variable.name!r} is {end:.7g} on {counted((variable.values == end).sum(), 'day')}, "
-            "far from its other values, which looks like a code for missing. Blank those cells."
-        )
-        if end < 0:
-            raise InputError(message)
-        notes.append(message)
-        warnings.warn(message, CoexposeWarning, stacklevel=3)
 
 
 def _exposures(table: Table, exposures: Any, covariates: Any, besides: set[str]) -> list[str]:

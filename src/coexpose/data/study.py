@@ -165,7 +165,7 @@ class Study:
             checks.check_covariates(cohort.covariates, cohort.n)
             if levels:
                 checks.check_modifier(cohort, levels)
-            doubts = checks.repeated_exposures(cohort)
+            doubts = checks.missing_codes(cohort.variables) + checks.repeated_exposures(cohort)
             doubts += checks.repeated_rows(cohort, np.flatnonzero(kept))
             for doubt in doubts:
                 warnings.warn(doubt, CoexposeWarning, stacklevel=3)

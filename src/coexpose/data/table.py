@@ -1,7 +1,7 @@
 """The user's table: its columns by name or pattern, as numbers, levels or dates."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -9,7 +9,15 @@ import numpy as np
 import pandas as pd
 
 from coexpose.arrays import Array
-from coexpose.data.cells import Cells, as_list, name_key, parse_cells, parse_levels, refuse_words
+from coexpose.data.cells import (
+    Cells,
+    as_list,
+    distinct_text,
+    name_key,
+    parse_cells,
+    parse_levels,
+    refuse_words,
+)
 from coexpose.data.dates import parse_dates
 from coexpose.data.reading import CODES, NOTES, read
 from coexpose.data.sizes import check_size
@@ -32,6 +40,7 @@ class Table:
         for position, name in enumerate(self.columns):
             self._positions.setdefault(name_key(name), []).append(position)
         self._cells: dict[str, Cells] = {}
+        self._texts: dict[Hashable, tuple[Array, pd.Series]] = {}
         self._codes = self.frame.attrs.get(CODES, {})
         self.notes = list(self.frame.attrs.get(NOTES, ()))  # on how the files were read
 
@@ -84,7 +93,7 @@ class Table:
             column, codes = self.column(name), self._codes.get(name, {})
             if column.dtype == "category" and set(column.cat.categories) <= set(codes):
                 column = column.map(codes).astype(float)  # where numbers are wanted, not labels
-            self._cells[name] = parse_cells(column)
+            self._cells[name] = parse_cells(column, self._distinct)
         return self._cells[name]
 
     def is_text(self, name: str) -> bool:
@@ -103,7 +112,7 @@ class Table:
 
         Ids need `fold=False`, which keeps "a1" apart from "A1", and "01" from "1".
         """
-        return parse_levels(self.column(name), fold=fold)
+        return parse_levels(self.column(name), self._distinct, fold=fold)
 
     def dates(self, name: str) -> Array:
         """(n,) datetime64[D], NaT where missing."""
@@ -114,6 +123,11 @@ class Table:
         """Refuse a column that has a fault in the rows marked, if there are any."""
         if where.any():
             raise InputError(f"{name!r} {fault} in {in_rows(where)}. {remedy}")
+
+    def _distinct(self, column: pd.Series) -> tuple[Array, pd.Series]:
+        if column.name not in self._texts:
+            self._texts[column.name] = distinct_text(column)
+        return self._texts[column.name]
 
     def _position(self, wanted: str, role: str) -> int:
         alike = self._positions.get(name_key(wanted), [])

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from coexpose.arrays import Array
 from coexpose.data.cells import as_list, find_level, label, refuse_words
@@ -137,7 +138,7 @@ def settle_covariate(
         return variable
     if len(np.unique(values[:1000])) > FEW_VALUES.stop:
         return variable
-    codes = np.unique(values[~np.isnan(values)])
+    codes = np.sort(pd.unique(values[~np.isnan(values)]))
     if len(codes) not in FEW_VALUES or (codes % 1).any():
         return variable
     levels = tuple(map(label, codes))

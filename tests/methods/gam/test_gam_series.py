@@ -184,11 +184,11 @@ def test_codes_for_missing_are_noticed(city, series_of):
     def coded(name, code):
         return city.assign(**{name: city[name].mask(city.index % 100 == 0, code)})
 
-    with pytest.raises(cx.InputError, match="'pm25' is -99 on 8 days"):
+    with pytest.raises(cx.InputError, match="'pm25' is -99 in 8 rows"):
         series_of(coded("pm25", -99))
-    with pytest.raises(cx.InputError, match=r"'temperature' is -999\.9 on 8 days"):
+    with pytest.raises(cx.InputError, match=r"'temperature' is -999\.9 in 8 rows"):
         series_of(coded("temperature", -999.9), cx.Smooth("temperature"))
-    with pytest.warns(cx.CoexposeWarning, match="'deaths' is 9999 on 8 days"):
+    with pytest.warns(cx.CoexposeWarning, match="'deaths' is 9999 in 8 rows"):
         series_of(coded("deaths", 9999))
     assert not series_of(city.assign(humidity=city["humidity"].clip(0, 99)), "humidity").notes
 

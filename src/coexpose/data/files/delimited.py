@@ -1,9 +1,11 @@
 """CSV, TSV and their kin."""
 
+import codecs
 import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -20,9 +22,14 @@ from coexpose.data.files.numerals import Mark, marks_shown
 from coexpose.data.sizes import check_size
 from coexpose.errors import InputError
 
-_HEAD = 4_000_000  # characters searched for the layout: several rows of the widest table
+_HEAD = 1 << 22  # bytes searched for the layout: several rows of the widest table
+_BLOCK = 1 << 18  # bytes
 _SNIFFED = 5_000  # characters
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_NOT_TEXT = (
+    "It is not text in UTF-8, UTF-16 or Windows-1252, or it holds NUL characters. Give it its "
+    "format's usual extension, or name its encoding with encoding= (--encoding)."
+)
 
 
 def read_delimited(
@@ -34,8 +41,9 @@ def read_delimited(
     notes: list[str],
 ) -> tuple[pd.DataFrame, set[Mark]]:
     """The table, and the decimal marks that its first rows show."""
-    text = _decode(path, encoding)
-    lines = list(islice(io.StringIO(text[:_HEAD], newline=""), (header or 0) + SEARCHED_ROWS))
+    data = _as_utf8(path, encoding)
+    head = codecs.getincrementaldecoder("utf-8")().decode(data[:_HEAD].to_pybytes())
+    lines = list(islice(io.StringIO(head, newline=""), (header or 0) + SEARCHED_ROWS))
     delimiter = delimiter or _sniff(lines, spaces=not {".csv", ".tsv"} & set(path.suffixes))
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     parsed = [([cell.strip() for cell in row], reader.line_num) for row in reader]
@@ -50,12 +58,12 @@ def read_delimited(
     point: str = decimal or ("," if marks == {","} else ".")
     if delimiter == ";" and not marks and not decimal:
         marks, point = {".", ","}, "\1"  # either is likely, so both stay text
-    start = sum(map(len, lines[:skipped]))
+    data = data.slice(len("".join(lines[:skipped]).encode()))
     if any(f'{delimiter} "' in line for line in lines[skipped:]):
-        text = text[:start] + re.sub(f'{re.escape(delimiter)} +"', f'{delimiter}"', text[start:])
-    data = pa.py_buffer(text.encode()).slice(len(text[:start].encode()))
-    ending = text[-10_000:]
-    del text
+        mark = delimiter.encode()
+        data = pa.py_buffer(re.sub(re.escape(mark) + b' +"', mark + b'"', data.to_pybytes()))
+    ending = data[-10_000:].to_pybytes().decode(errors="replace")
+    quoted = any(b'"' in block for block in _blocks(data))
 
     def skip_or_refuse(row: Any) -> str:
         cells = row.text.strip(f" \t\x1a{delimiter}")
@@ -66,50 +74,71 @@ def read_delimited(
             return "error"
         return "skip"
 
-    ragged: list[Any] = []
-    try:
-        table = arrow_csv.read_csv(
+    def parse(handler: Callable[[Any], str] | None) -> pa.Table:
+        return arrow_csv.read_csv(
             pa.BufferReader(data),
             arrow_csv.ReadOptions(
                 column_names=[str(k) for k in range(len(names))],
-                block_size=1 << 22,
-                use_threads=False,
+                block_size=_HEAD,
+                use_threads=handler is None and data.size > _HEAD,
             ),
             arrow_csv.ParseOptions(
-                delimiter=delimiter, newlines_in_values=True, invalid_row_handler=skip_or_refuse
+                delimiter=delimiter, newlines_in_values=quoted, invalid_row_handler=handler
             ),
             arrow_csv.ConvertOptions(
                 null_values=MISSING_MARKS,
                 strings_can_be_null=True,
                 decimal_point=point,
                 timestamp_parsers=["%Y-%m-%d"],  # Arrow would move times with a zone to UTC's day
-                check_utf8=False,
             ),
         )
+
+    ragged: list[Any] = []
+    try:
+        try:
+            table = parse(None)
+        except pa.ArrowInvalid:
+            table = parse(skip_or_refuse)  # on one thread, which knows the numbers of the rows
     except pa.ArrowInvalid as error:
         raise InputError(_why_unparsed(ragged, len(names), bool(body), error)) from error
-    _refuse_swallowed_rows(table, names, delimiter)
+    if pa.binary() in table.schema.types:
+        raise UnicodeError("it begins as UTF-8, and goes on in another encoding")
+    if quoted:
+        _refuse_swallowed_rows(table, names, delimiter)
     frame = table.to_pandas(date_as_object=False, split_blocks=True, self_destruct=True)
     return frame.set_axis(names, axis="columns"), marks
 
 
-def _decode(path: Path, encoding: str | None) -> str:
+def _blocks(data: pa.Buffer) -> Iterator[bytes]:
+    return (data[start : start + _BLOCK].to_pybytes() for start in range(0, data.size, _BLOCK))
+
+
+def _as_utf8(path: Path, encoding: str | None) -> pa.Buffer:
     with pa.input_stream(path, compression="detect") as stream:
-        raw = stream.read()
-    if encoding is not None:
-        text = raw.decode(encoding)
-    else:
-        readings = charset_normalizer.from_bytes(
-            raw, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False
-        )
-        # Its own ranking judges prose, and on tables can prefer garbled text to valid UTF-8.
-        text = str(min(readings, key=lambda match: match.encoding == "cp1252", default="\0"))
-    if "\0" in text[:_HEAD]:
-        raise InputError(
-            "It is not text in UTF-8, UTF-16 or Windows-1252. Give it its format's usual "
-            "extension, or name its encoding with encoding= (--encoding)."
-        )
-    return text.removeprefix("\ufeff")
+        data = stream.read_buffer()
+    encoding = encoding or _encoding(data)
+    if codecs.lookup(encoding).name != "utf-8":
+        data = pa.py_buffer(str(data, encoding).encode())
+    if b"\0" in data[:_HEAD].to_pybytes():
+        raise InputError(_NOT_TEXT)
+    return data[3:] if data[:3].to_pybytes() == codecs.BOM_UTF8 else data
+
+
+def _encoding(data: pa.Buffer) -> str:
+    """Judged on the first block that is not plain ASCII, since a file may be very long."""
+    first = next((k for k, block in enumerate(_blocks(data)) if not block.isascii()), 0)
+    sample = data[first * _BLOCK : (first + 2) * _BLOCK].to_pybytes()
+    whole_letters = re.compile(rb"(?s)(?:....)*?[\0-\x7f]{4}").match(sample, _BLOCK)
+    readings = charset_normalizer.from_bytes(
+        sample[: whole_letters.end()] if whole_letters else sample,
+        cp_isolation=_ENCODINGS,
+        threshold=100,
+        preemptive_behaviour=False,
+    )
+    if not readings:
+        raise InputError(_NOT_TEXT)
+    # Its own ranking judges prose, and on tables can prefer garbled text to valid UTF-8.
+    return min(readings, key=lambda match: match.encoding == "cp1252").encoding
 
 
 def _sniff(lines: list[str], spaces: bool) -> str:
@@ -170,6 +199,9 @@ def _refuse_swallowed_rows(table: pa.Table, names: list[str], delimiter: str) ->
     """A quote that is not closed takes the rows below it into one cell, without any error."""
     for name, column in zip(names, table.columns, strict=True):
         if pa.types.is_string(column.type):
+            long = pc.greater_equal(pc.binary_length(column), len(names))
+            if not pc.any(long).as_py():
+                continue
             swallowed = pc.and_(
                 pc.match_substring_regex(column, "[\r\n]"),
                 pc.greater_equal(pc.count_substring(column, delimiter), len(names) - 1),

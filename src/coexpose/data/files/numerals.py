@@ -4,11 +4,12 @@ from typing import Literal
 
 import pandas as pd
 
+from coexpose.data.cells import SPACE
 from coexpose.errors import InputError
 
 Mark = Literal[".", ","]
 
-_SIGN = r"(?:<=?|≤)?\s*[+−-]?"
+_SIGN = f"(?:<=?|≤)?{SPACE}*[+−-]?"
 _SPACES = " \u00a0\u202f'’"  # separate thousands, and never decimals
 
 
@@ -40,9 +41,11 @@ def plain_numerals(
 
     `elsewhere` are the decimal marks that the rest of the file shows.
     """
+    if "," not in elsewhere and given != "," and not text.str.contains(f"[,{_SPACES}]").any():
+        return text
     fits = _readings(text)
     numeric = fits["."] | fits[","]
-    if numeric.sum() < (text != "").sum() / 2 and not text.str.match(r"<\s*[0-9]*,").any():
+    if numeric.sum() < (text != "").sum() / 2 and not text.str.match(f"<{SPACE}*[0-9]*,").any():
         return text
     shown = marks_shown(text)
     if len(shown) == 2:

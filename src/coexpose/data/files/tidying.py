@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -86,12 +87,18 @@ def interpret(
 ) -> pd.DataFrame:
     """Text columns as the numbers or dates that they spell, and missing marks blanked."""
     columns = [column for _, column in frame.items()]
+    with ThreadPoolExecutor() as pool:
+        distinct = {
+            k: pool.submit(distinct_text, column)
+            for k, column in enumerate(columns)
+            if column.dtype == object or isinstance(column.dtype, pd.StringDtype)
+        }
     texts = {}
     for k, column in enumerate(columns):
         marks = marks_of(na, str(column.name))
-        if column.dtype == object or isinstance(column.dtype, pd.StringDtype):
+        if k in distinct:
             try:
-                codes, text = distinct_text(column)
+                codes, text = distinct[k].result()
             except InputError:
                 continue  # nested values matter only if the column is used
             texts[k] = codes, text.mask(text.isin(marks), "")
@@ -102,7 +109,7 @@ def interpret(
     for k, (codes, text) in texts.items():
         name = str(columns[k].name)
         cells = _typed(plain_numerals(name, text, decimal, shown).rename(name), dates)
-        columns[k] = cells.iloc[codes].set_axis(frame.index)
+        columns[k] = pd.Series(cells.array.take(codes), frame.index, name=name, copy=False)
     columns = [without_marks(column, marks_of(na, str(column.name))) for column in columns]
     table = pd.DataFrame(dict(enumerate(columns)), copy=False)
     return table.set_axis(frame.columns, axis="columns").reset_index(drop=True)
@@ -122,8 +129,8 @@ def _typed(text: pd.Series, order: DateOrder | None) -> pd.Series:
         except InputError:
             pass  # the cell at fault is named if the column is used
         return text
-    # Ids keep their leading zeros, and digits that a float would lose.
-    if parse_cells(present.head(20)).words.any() or present.str.match(r"0\d|\d{16}").any():
+    # Ids keep their leading zeros and digits that a float would lose, and non-detects their sign.
+    if parse_cells(present.head(20)).words.any() or present.str.match("0[0-9]|[0-9]{16}|<").any():
         return text
     cells = parse_cells(text)
     if cells.words.any() or cells.below.any():
