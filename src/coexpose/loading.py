@@ -17,4 +17,4 @@ def load(path: str | os.PathLike[str]) -> Fit:
     importlib.import_module("coexpose.imputation.fit")
     importlib.import_module("coexpose.composite.comparison")
     importlib.import_module("coexpose.lab.result")
-    return read_record(path, "fit")
+    return read_record(path, "fit", Fit)

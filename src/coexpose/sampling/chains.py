@@ -21,6 +21,7 @@ import numpy as np
 from coexpose.arrays import Array
 from coexpose.errors import InputError, check_between, check_whole
 from coexpose.sampling.diagnostics import varying_parameters, worst_shortfall
+from coexpose.sampling.memory import check_memory
 from coexpose.sampling.parallel import (
     Reused,
     choose_seed,
@@ -302,6 +303,8 @@ class _Runner:
         ]
         states, traces = zip(*parallel_map(self.take_block, blocks, self.jobs), strict=True)
         trace = {name: np.stack([one[name] for one in traces]) for name in traces[0]}
+        if not run.blocks:
+            self._check_memory(trace, steps)
         self.run = replace(
             run,
             states=states,
@@ -311,6 +314,15 @@ class _Runner:
         )
         if time.monotonic() - self.saved > CHECKPOINT_SECONDS:
             self._save()
+
+    def _check_memory(self, trace: Trace, steps: int) -> None:
+        """The first block shows the size of a draw. Joining the blocks holds each draw twice."""
+        settings = self.settings
+        if settings.max_time is None:
+            draws = settings.draws or math.ceil(settings.ess / settings.chains)
+            size = sum(trace[name].nbytes for name in self.sampler.labels if name in trace) / steps
+            job = f"Keeping {settings.chains} chains of {draws:,} draws"
+            check_memory(job, 2 * size * draws, "Ask for fewer `draws`, or a lower `ess`.")
 
     def _out_of_time(self) -> bool:
         limit = self.settings.max_time

@@ -39,8 +39,8 @@ def write_record(path: str | os.PathLike[str], value: Any, kind: str) -> None:
     write_atomically(path, bytes(content), private=True)
 
 
-def read_record(path: str | os.PathLike[str], kind: str) -> Any:
-    """Open a file that `write_record` wrote."""
+def read_record(path: str | os.PathLike[str], kind: str, holds: type = object) -> Any:
+    """Open a file that `write_record` wrote, which `holds` a value of that class."""
     import xarray as xr
 
     source = Path(path).expanduser()
@@ -66,14 +66,22 @@ def read_record(path: str | os.PathLike[str], kind: str) -> Any:
                 raise damaged
     except InputError:
         raise
+    except PermissionError as error:
+        raise InputError(
+            f"You may not read {source}. It holds individuals' data, so it was saved for its "
+            "owner alone. Ask them for access."
+        ) from error
     except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise damaged from error
     try:
-        return rebuild(json.loads(text), arrays)
+        value = rebuild(json.loads(text), arrays)
     except (KeyError, TypeError) as error:
         raise InputError(
             f"{source} holds a part that this version does not know ({error}). Upgrade coexpose."
         ) from error
+    if not isinstance(value, holds):
+        raise damaged
+    return value
 
 
 def _digest(text: str, arrays: Mapping[str, Array]) -> str:

@@ -54,12 +54,15 @@ def take_apart(value: Any) -> tuple[Any, dict[str, Array]]:
             # An array that several records share is stored once.
             key = keys.setdefault(id(part), f"array{len(keys)}")
             arrays[key] = part
-            return {"array": key}
+            # Sums round differently in the other layout, which would change tables' last digits.
+            return {"array": key, "order": "F"} if np.isfortran(part) else {"array": key}
         if type(part) in _NAMES:
             names = getattr(part, "_fields", None) or [f.name for f in dataclasses.fields(part)]
             fields = {name: outline(getattr(part, name)) for name in names}
             return {"record": _NAMES[type(part)], "fields": fields}
         if isinstance(part, Mapping):
+            if not all(isinstance(key, str) for key in part):  # JSON would turn them into text
+                raise TypeError("a record's dict must have text for its keys")
             return {"dict": {key: outline(item) for key, item in part.items()}}
         if isinstance(part, tuple | list):
             return [outline(item) for item in part]
@@ -75,6 +78,8 @@ def take_apart(value: Any) -> tuple[Any, dict[str, Array]]:
 def rebuild(outline: Any, arrays: Mapping[str, Array]) -> Any:
     """The inverse of `take_apart`. Lists come back as tuples."""
     match outline:
+        case {"array": key, "order": "F"}:
+            return np.asfortranarray(arrays[key])
         case {"array": key}:
             return arrays[key]
         case {"text": text}:
