@@ -62,6 +62,9 @@ def analyse(
             if not quiet:
                 messages.show(f"{comparison.summary()}\n")
             shown, failures = with_members(comparison), {}  # it names the failures itself
+        except KeyboardInterrupt:
+            messages.say("Interrupted. Writing the report of what there is.")
+            failures["compare"], status = "the run was interrupted.", messages.INTERRUPTED
         except Exception as error:
             failures["compare"] = _reported("compare", error)
             status = messages.FAILED

@@ -49,5 +49,6 @@ def _files(paths: tuple[Path, ...]) -> list[Path]:
             found = [path / "compare.nc"]
         if not found:
             raise InputError(f"{path} holds no saved fit (a .nc file). Check the path.")
-        files += found
+        # A comparison holds the fits that were saved beside it.
+        files += [file for file in found if file.name == "compare.nc"] or found
     return files

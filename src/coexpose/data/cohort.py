@@ -10,6 +10,7 @@ import numpy as np
 from coexpose.arrays import Array
 from coexpose.errors import InputError
 from coexpose.numerics.splines import natural_basis
+from coexpose.sampling.memory import check_memory
 from coexpose.storage.records import record
 
 Transform = Literal["none", "log", "sqrt"]
@@ -301,6 +302,10 @@ class Cohort:
                 f"{method} cannot honour this study's {' and '.join(refused)}. "
                 "Leave that out of the study, or choose a method that can."
             )
+        # Any method holds the columns as read, transformed, and as a design with its weighted copy.
+        columns = len(self.exposures) + len(self.terms) + 1
+        job = f"{method} on {self.n:,} rows"
+        check_memory(job, 4 * 8.0 * self.n * columns, "Use fewer columns, or a sample of the rows.")
 
 
 def counted_quantiles(values: Array, counts: Array, probabilities: Array) -> Array:

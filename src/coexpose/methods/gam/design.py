@@ -15,6 +15,7 @@ from coexpose.methods.regression import INTERCEPT
 from coexpose.numerics.designs import Band, Banded
 from coexpose.numerics.penalised import Penalty
 from coexpose.numerics.splines import Basis, natural_spline, p_spline
+from coexpose.sampling.memory import check_memory
 from coexpose.storage.records import record
 
 TREND, WEEKDAY = "(trend)", "(weekday)"
@@ -112,6 +113,8 @@ def lay_out(days: Daily, model: Model) -> Layout:
 
     starts = np.cumsum([0, *(len(block.labels) for block in blocks)]).tolist()
     _check_size(starts[-1], "The model")
+    memory = 8.0 * (4 * starts[-1] ** 2 + 2 * len(used) * len(blocks))
+    check_memory(f"A model of {starts[-1]:,} coefficients", memory, "Use fewer lags and terms.")
     period = f"from {days.dates[0]} to {days.dates[-1]}"  # which shows up a mistyped year
     _check_length(flow, 2 * starts[-1], f" for {starts[-1]:,} coefficients {period}")
     terms = tuple(
