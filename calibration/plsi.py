@@ -2,7 +2,8 @@
 
     python -m calibration.plsi [model | bootstrap | tests] [--sets 200] [--only cox:quadratic ...]
 
-Exposures and covariates are the paper's 800 people. Each line is one design.
+Exposures and covariates are the paper's 800 people. Each line is one design, and a
+bootstrap study also reports after every 50 data sets.
 """
 
 import argparse
@@ -142,6 +143,16 @@ def measure(design, number, bootstrap):
     return result
 
 
+def summarise(results):
+    runs, figures = pd.DataFrame(results), {}
+    if "error" in runs:
+        errors, se = np.stack(runs.pop("error")), np.stack(runs.pop("se"))
+        figures["largest bias"] = np.abs(errors.mean(axis=0)).max()
+        figures["SE / SD"] = np.mean(np.nanmean(se, axis=0) / errors.std(axis=0))
+        figures["effect SE / SD"] = runs.pop("effect se").mean() / runs.pop("effect").std()
+    return figures | runs.mean().to_dict()
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=list(STUDIES))
@@ -152,20 +163,12 @@ def main():
     warnings.simplefilter("ignore", cx.CoexposeWarning)
     bootstrap = asked.resamples * (asked.study == "bootstrap")
     for design in asked.only or STUDIES[asked.study]:
-        runs = pd.DataFrame(measure(design, number, bootstrap) for number in range(asked.sets))
-        figures = {}
-        if "error" in runs:
-            errors, se = np.stack(runs.pop("error")), np.stack(runs.pop("se"))
-            figures["largest bias"] = np.abs(errors.mean(axis=0)).max()
-            figures["SE / SD"] = np.mean(np.nanmean(se, axis=0) / errors.std(axis=0))
-            figures["effect SE / SD"] = runs.pop("effect se").mean() / runs.pop("effect").std()
-        figures |= runs.mean().to_dict()
-        print(
-            design,
-            *(f"{name} {value:.3f}" for name, value in figures.items()),
-            sep="; ",
-            flush=True,
-        )
+        runs = []
+        for number in range(asked.sets):
+            runs.append(measure(design, number, bootstrap))
+            if len(runs) == asked.sets or (bootstrap and len(runs) % 50 == 0):
+                figures = (f"{name} {value:.3f}" for name, value in summarise(runs).items())
+                print(design, f"{len(runs)} sets", *figures, sep="; ", flush=True)
 
 
 if __name__ == "__main__":

@@ -72,7 +72,9 @@ def test_bands_include_the_uncertainty_of_the_index():
     ours, plain = (
         f.single()["se"] for f in (cx.plsi(study(data), bootstrap=0), cx.linear(study(data)))
     )
-    assert_allclose(ours, plain, rtol=0.2)
+    assert_allclose(ours["null"], plain["null"], rtol=0.02)
+    assert_allclose(ours[:, 0.5], plain[:, 0.5], rtol=0.2)
+    assert (ours > 0.98 * plain).all()  # away from the middle the link's bends add to it
 
 
 def test_a_link_estimated_as_straight_still_has_room_to_bend():
@@ -259,6 +261,25 @@ def test_a_rare_category_does_not_spoil_the_bootstrap():
     fit = cx.plsi(study(data, covariates=["age", "place"]), bootstrap=50, seed=1)
     assert fit.statistics()["value"]["failed refits"] == 0
     assert_near(fit.weights(), TRUTH)
+
+
+def test_a_resample_can_lack_every_exposed_row():
+    data = people(link=lambda u: u).assign(rare=np.r_[1.0, 2.0, np.zeros(498)])
+    data["y"] += 4 * data["rare"]
+    fit = cx.plsi(study(data, exposures=[*NAMES, "rare"]), bootstrap=60, seed=1)
+    assert fit.statistics()["value"]["failed refits"] == 0
+    assert fit.importance()["selected"]["strong"]
+
+
+def test_a_frequency_is_a_repeated_row_of_a_mixed_model():
+    data = people(300).assign(id=np.arange(300) // 4, count=1 + np.arange(300) % 3)
+    data["y"] += np.random.default_rng(1).normal(size=75)[data["id"]]
+    with pytest.warns(cx.CoexposeWarning, match="Duplicate"):
+        repeated = study(data.loc[data.index.repeat(data["count"])], subject="id")
+    counted = study(data, subject="id", frequency="count")
+    ours, plain = (cx.plsi(each, bootstrap=5, seed=1) for each in (counted, repeated))
+    assert ours.mixed and len(ours.predict()) == 300
+    assert_frame_equal(ours.coefficients(), plain.coefficients(), atol=1e-4)
 
 
 def test_failed_refits_are_counted_and_shown(monkeypatch):

@@ -61,6 +61,9 @@ def descend(state: State, tolerance: float) -> State:
         design = _design(model, likelihood, point)
         information, score = likelihood.family.information(design, at), design.project(at.score)
         scale = likelihood.scale(at.deviance + penalty @ position**2)
+        # A resample can lack every non-zero value of an exposure. Information worth one radian
+        # keeps a step from running away along it, and does not move the optimum.
+        information.flat[: model.turns * (design.size + 1) : design.size + 1] += scale
         for k, bends in enumerate(model.bends if steps < _SMOOTHING_STEPS else ()):
             turning = _turning_penalty(model, information, bends, scale * likelihood.noise)
             penalty[bends] = smoothing[k] + turning

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from coexpose.composite import splitting
+from coexpose.data.cohort import Cohort
 from coexpose.data.study import cohort_of
 from coexpose.errors import CoexposeWarning, InputError, check_choice, check_whole
 from coexpose.imputation import imputing
@@ -17,6 +18,7 @@ from coexpose.methods.plsi.fit import PlsiFit
 from coexpose.methods.plsi.index import Index
 from coexpose.methods.regression import FEATURES, check_size, visits_of
 from coexpose.sampling.bootstrap import replicate, resampled
+from coexpose.sampling.memory import check_memory
 from coexpose.sampling.parallel import choose_seed, count_jobs, one_blas_thread
 from coexpose.sampling.progress import progress_bar
 
@@ -64,11 +66,12 @@ def plsi(
     cohort = cohort_of(study)
     cohort.require("plsi", tuple(NAMES), FEATURES)
     quantiles = quantiles_of(cohort, quantile, mixed=random_slope or ar1)
-    visits = None if quantiles else visits_of(cohort, random_slope=random_slope, ar1=ar1)
     if cohort.family != "survival":
         cohort = with_trend(cohort)
     terms = (*cohort.names, *cohort.terms)
     check_size(cohort, terms)
+    rows = cohort if quantiles or ar1 else _repeated(cohort, len(terms))
+    visits = None if quantiles else visits_of(rows, random_slope=random_slope, ar1=ar1)
     # Where the bootstrap would not trust the variance, neither do the errors shown beside its own.
     robust = bool(quantiles) or (cohort.family == "poisson" and bootstrap > 0)
 
@@ -76,7 +79,7 @@ def plsi(
     for tau in quantiles or (None,):
         at = "" if tau is None else f" at the {tau:g} quantile"
         with progress_bar(f"Single index{at}", progress), one_blas_thread():
-            found = estimate(cohort, visits, tau, robust)
+            found = estimate(rows, visits, tau, robust)
         index, converged = found.index, converged and found.converged
         notes += found.notes
         if not found.converged:
@@ -86,13 +89,13 @@ def plsi(
             warnings.warn(notes[-1], CoexposeWarning, stacklevel=2)
         elif bootstrap:
             refits = replicate(
-                resampled(found.refit, cohort),
+                resampled(found.refit, rows),
                 bootstrap,
                 title=f"Bootstrap of the index{at}",
                 seed=seed,
-                jobs=jobs if cohort.n >= _ROWS_FOR_THREADS else 1,
+                jobs=jobs if rows.n >= _ROWS_FOR_THREADS else 1,
                 progress=progress,
-                batch=max(1, _ROWS_IN_A_TASK // cohort.n),
+                batch=max(1, _ROWS_IN_A_TASK // rows.n),
             )
             notes += [f"Bootstrap{at}: {note}" for note in refits.notes]
             counts = {"bootstrap refits": len(refits.values), "failed refits": refits.failed}
@@ -118,6 +121,16 @@ def plsi(
         seed=seed,
     )
     return fit.warn_unless_converged()
+
+
+def _repeated(cohort: Cohort, terms: int) -> Cohort:
+    """A mixed model's rows written out `frequency` times, since it takes one measure at a time."""
+    if cohort.frequency is None or visits_of(replace(cohort, frequency=None)) is None:
+        return cohort
+    counts = cohort.frequency.values.astype(np.int64)
+    job = f"A mixed model of the {counts.sum():,} rows that {cohort.frequency.name!r} counts"
+    check_memory(job, 40.0 * (terms + 10) * counts.sum(), "Leave out `subject`, or use fewer rows.")
+    return replace(cohort.take(np.repeat(np.arange(cohort.n), counts)), frequency=None)
 
 
 def _unidentified(index: Index, at: str) -> str:
