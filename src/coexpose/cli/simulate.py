@@ -94,7 +94,7 @@ def simulate(
         table = source.read()
         table[_NO_OUTCOME] = range(1, len(table) + 1)
         source = cast(Source, SimpleNamespace(read=lambda: table))
-        variables = replace(variables, outcome=_NO_OUTCOME, family="gaussian")
+        variables = replace(variables, outcome=(_NO_OUTCOME,), family="gaussian")
     job = partial(cx.simulate, variables.study(source), **arguments)
     if not running.quiet and not output.out and not lab.checkpoint:
         messages.say(f"If this run is stopped, add --out {folder.path} to resume it.")

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from coexpose.arrays import Array
@@ -11,6 +12,7 @@ from coexpose.data.cohort import Cohort, FlowStep, Variable
 from coexpose.errors import InputError
 
 _LIKENESS = 0.95  # the correlation of an added person's normal scores with a real person's
+_LEAST_DRAWN = 1000  # added people are placed by their ranks among at least so many
 _TRIES = 100
 
 
@@ -77,12 +79,15 @@ class Population:
             return self.z[rows], self.x[rows]
         # Exact copies would let a flexible method learn `have` points instead of a surface. So each
         # added person is a real one moved a little, in a way that keeps margins and correlations.
-        ranks = np.lexsort((rng.random(self.z.shape), self.z), axis=0).argsort(axis=0)
-        scores = special.ndtri((ranks + 0.5) / have)
-        like, other = rng.integers(have, size=(2, n - have))
+        scores = special.ndtri(_shares_below(self.z))
+        like, other = rng.integers(have, size=(2, max(n - have, _LEAST_DRAWN)))
         moved = _LIKENESS * scores[like] + np.sqrt(1 - _LIKENESS**2) * scores[other]
-        z = [
-            np.quantile(column, special.ndtr(score))
-            for column, score in zip(self.z.T, moved.T, strict=True)
-        ]
-        return np.vstack([self.z, np.transpose(z)]), np.vstack([self.x, self.x[like]])
+        grid, ordered = np.linspace(0, 1, have), np.sort(self.z, axis=0)
+        shares = _shares_below(moved)[: n - have]
+        z = [np.interp(own, grid, column) for own, column in zip(shares.T, ordered.T, strict=True)]
+        return np.vstack([self.z, np.transpose(z)]), np.vstack([self.x, self.x[like[: n - have]]])
+
+
+def _shares_below(columns: Array) -> Array:
+    """Each value's place in its column, from 0 to 1. Ties share the middle of theirs."""
+    return (pd.DataFrame(columns).rank().to_numpy() - 0.5) / len(columns)

@@ -90,8 +90,8 @@ def open_store(path: Checkpoint) -> Iterator[Store]:
         with closing(sqlite3.connect(file or ":memory:")) as database:
             (application,) = database.execute("PRAGMA application_id").fetchone()
             if application != _APPLICATION:
-                if database.execute("SELECT 1 FROM sqlite_master").fetchone():
-                    raise sqlite3.DatabaseError("it is another program's database")
+                if file is not None and file.stat().st_size:
+                    raise sqlite3.DatabaseError("it is another kind of file")
                 database.executescript(_SCHEMA)
             yield Store(database, path)
     except (sqlite3.Error, FileExistsError, NotADirectoryError, PermissionError) as error:
