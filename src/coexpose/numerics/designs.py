@@ -10,7 +10,7 @@ from scipy.linalg import block_diag
 
 from coexpose.arrays import Array
 
-_BLOCK_ROWS = 2048  # weighted copies of this many rows stay in the processor's cache
+_BLOCK_ROWS = 4096  # weighted copies of this many rows stay in the processor's cache
 
 
 class Design(ABC):
@@ -64,8 +64,8 @@ class Dense(Design):
         if least == weights.max():
             return np.asarray(least * (self.matrix.T @ self.matrix))
         total = np.zeros((self.size, self.size))
-        # A matrix times its own transpose takes half the work, which pays only for wide ones.
-        symmetric = self.size > 32 and least >= 0
+        # A matrix times its own transpose takes half the work.
+        symmetric = least >= 0
         for first in range(0, len(weights), _BLOCK_ROWS):
             rows = self.matrix[first : first + _BLOCK_ROWS]
             block = weights[first : first + _BLOCK_ROWS, None]

@@ -12,13 +12,20 @@ class Binomial(Family):
     """y is 0 or 1. A proportion gives the right estimates, and the deviance up to a constant."""
 
     def expand(self, eta: Array) -> Expansion:
+        # In place, since with many rows a new array costs more than the arithmetic.
         logit = eta + self.offset
-        small = np.exp(-np.abs(logit))
-        tail = small / (1 + small)  # the less likely outcome's probability, at full precision
+        small = np.copysign(logit, -1.0)
+        np.exp(small, out=small)
         miss = self.y - ~np.signbit(logit)
-        loss = float(self.weights @ (np.log1p(small) - miss * logit))
-        score = self.weights * (miss + np.copysign(tail, logit))
-        return Expansion(eta, 2 * loss, score, self.weights * tail * (1 - tail))
+        miss *= self.weights
+        total = np.log1p(small)
+        loss = float(self.weights @ total - miss @ logit)
+        np.add(small, 1.0, out=total)
+        # The less likely outcome's probability, at full precision.
+        tail = np.divide(small, total, out=small)
+        tail *= self.weights
+        miss += np.copysign(tail, logit, out=logit)
+        return Expansion(eta, 2 * loss, miss, np.divide(tail, total, out=total))
 
     def mean(self, eta: Array) -> Array:
         return np.asarray(expit(eta))
