@@ -1,9 +1,10 @@
 """Table 3 of Hoskovec et al. (2021) on 153 made-up children, beside the paper's figures.
 
-    python -m calibration.table3 FOLDER [--replicates 200] [--methods ...] [--priors ...] [--jobs 1]
+    python -m calibration.table3 FOLDER [--replicates 200] [--methods ...] [--priors ...] [--short]
 
 FOLDER gets a checkpoint for each method and prior: the run resumes, and deleting one file repeats
 one method. With `--replicates 0`, nothing is fitted and the table shows what is there.
+`--short` gives the samplers two chains of a fixed length, in place of running them to convergence.
 """
 
 import argparse
@@ -19,6 +20,13 @@ from coexpose.sampling.replicates import open_store
 SEED = 2021
 PRIORS = ("paper", "default")
 MEASURES = ["rmse", "coverage", "tsr", "fsr", "tsr_int", "fsr_int"]
+SHORT = {  # warm-up and draws
+    "npbr": (100, 300),
+    "npb": (100, 300),
+    "upr": (150, 250),
+    "spr": (150, 250),
+    "bkmr": (50, 100),
+}
 PUBLISHED = {
     "linear": {
         "npbr": (1.02, 0.73, 0.85, 0.35),
@@ -50,7 +58,7 @@ PUBLISHED = {
 }
 
 
-def run(folder, method, prior, replicates=0, jobs=1):
+def run(folder, method, prior, short, replicates=0, jobs=1):
     """One method's table, from so many data sets, or else from all that are stored."""
     # A method without a prior is the same in both sets, so it is fitted once.
     file = folder / f"{method}{f'-{prior}' * CONTENDERS[method].bayesian}.checkpoint"
@@ -62,6 +70,9 @@ def run(folder, method, prior, replicates=0, jobs=1):
     if not replicates:
         return None
     options = {"prior": prior, "checkpoint": file, "seed": SEED, "jobs": jobs}
+    if short and method in SHORT:
+        warmup, draws = SHORT[method]
+        options["options"] = {method: {"chains": 2, "warmup": warmup, "draws": draws}}
     return cx.simulate(cx.demo_children(), None, method, replicates, **options).table()
 
 
@@ -102,12 +113,14 @@ def main():
     parser.add_argument("--methods", nargs="+", default=PAPER_METHODS, choices=PAPER_METHODS)
     parser.add_argument("--priors", nargs="+", default=PRIORS, choices=PRIORS)
     parser.add_argument("--jobs", type=int)
+    parser.add_argument("--short", action="store_true")
     asked = parser.parse_args()
     for prior in asked.priors:
         for method in asked.methods:
-            run(asked.folder, method, prior, asked.replicates, asked.jobs)
+            run(asked.folder, method, prior, asked.short, asked.replicates, asked.jobs)
     found = {
-        prior: [run(asked.folder, method, prior) for method in PAPER_METHODS] for prior in PRIORS
+        prior: [run(asked.folder, method, prior, asked.short) for method in PAPER_METHODS]
+        for prior in PRIORS
     }
     show({prior: pd.concat(own) for prior, own in found.items() if any(t is not None for t in own)})
 

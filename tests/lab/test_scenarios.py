@@ -55,7 +55,7 @@ def test_each_data_set_has_its_own_active_exposures_and_the_noise_asked_for(peop
     assert np.mean([data.active for data in sets], axis=0) == pytest.approx([4 / 7] * 7, abs=0.15)
     left = np.array([data.cohort.y - data.h for data in sets]).T
     slopes, squares = np.linalg.lstsq(people.x, left)[:2]
-    assert np.sqrt(squares.mean() / (153 - 13)) == pytest.approx(3, rel=0.02)
+    assert np.sqrt(squares.mean() / (153 - 16)) == pytest.approx(3, rel=0.02)
     assert slopes[2].std() == pytest.approx(1, abs=0.2)
 
 

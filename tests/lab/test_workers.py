@@ -95,20 +95,21 @@ def test_a_cluster_by_its_address(on_one_core, client, sent):
 def test_chains_resamples_copies_and_outcomes_on_a_cluster(client, sent):
     table = cx.demo_cohort(120)
     study = cx.Study(table, "sbp", METALS, ["age"], log=METALS)
+    large = cx.Study(cx.demo_cohort(12_000), "sbp", METALS, ["age"], log=METALS)
     table.loc[:9, "lead"] = np.nan
     blanks = cx.Study(table, "sbp", METALS, ["age"], log=METALS, missing="impute")
-    several = cx.Study(table, ["sbp", "bmi"], METALS, ["age"], log=METALS)
+    several = cx.Study(table, ["sbp", "bmi", "arsenic"], METALS, ["age"], log=METALS)
     for call, trips in [
         (lambda: cx.npb(study, ess=100, seed=1), 1),  # the data travel once, not with each block
-        (lambda: cx.qgcomp(study, bootstrap=200, seed=1), 1),
+        (lambda: cx.qgcomp(large, bootstrap=100, seed=1), 1),
         (lambda: cx.npb(blanks, False, imputations=3, ess=100, seed=1), 2),
-        (lambda: cx.npb(several, False, ess=100, seed=1), 1),
+        (lambda: cx.npb(several, False, ess=100, seed=1), 2),
     ]:
         here = call().coefficients()
         sent.clear()
         with cx.cluster(client):
             assert call().coefficients().equals(here)
-        assert len(sent) >= trips if trips > 1 else len(sent) in (1, 2)
+        assert len(sent) >= trips if trips > 1 else len(sent) == 1
 
 
 def test_a_cluster_hands_back_warnings_and_errors_and_never_nests(client):

@@ -4,7 +4,7 @@ import inspect
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -14,8 +14,8 @@ from coexpose.errors import CoexposeWarning, InputError, check_between
 from coexpose.imputation.wrapper import resumed_seed
 from coexpose.results.fit import Fit
 from coexpose.results.mixture import MixtureFit
-from coexpose.sampling.parallel import stream
-from coexpose.sampling.progress import checks_only
+from coexpose.sampling.parallel import on_cluster, parallel_map, stream
+from coexpose.sampling.progress import checks_only, progress_bar
 
 Method = TypeVar("Method", bound=Callable[..., MixtureFit])
 Call = Callable[..., Any]
@@ -79,20 +79,45 @@ def _by_outcome(call: Call, cohorts: Mapping[str, Cohort], options: dict[str, An
 
     fits, errors = {}, {}
     shares = _shares(options, len(cohorts), "outcome")
-    for (name, cohort), own in zip(cohorts.items(), shares, strict=True):
+    attempts = _attempts(call, list(zip(cohorts.items(), shares, strict=True)))
+    for name in cohorts:
         if any(fit.interrupted for fit in fits.values()):
             errors[name] = f"Outcome {name!r}: the run was interrupted."
-            continue
-        try:
-            with labelled(f"Outcome {name!r}"):
-                fits[name] = call(cohort, **own)
-        except InputError as error:
-            errors[name] = str(error)
+        elif isinstance(result := next(attempts), str):
+            errors[name] = result
+        else:
+            fits[name] = result
     if not fits:
         raise InputError(next(iter(errors.values())))
     for message in errors.values():
         warnings.warn(f"Not fitted. {message}", CoexposeWarning, stacklevel=3)
     return OutcomesFit(fits=fits, failures=errors)
+
+
+def _attempts(call: Call, tasks: list[Any]) -> Iterator[Any]:
+    """Each outcome's fit, or why it has none. On a cluster, all but the first run side by side."""
+
+    def attempt(task: Any, **changes: Any) -> Any:
+        (name, cohort), own = task
+        try:
+            with labelled(f"Outcome {name!r}"):
+                return call(cohort, **own | changes)
+        except InputError as error:
+            return str(error)
+
+    options = tasks[0][1]
+    if not on_cluster() or len(tasks) < 3:
+        yield from map(attempt, tasks)
+        return
+    # The first is fitted from here, so that a bad option is refused before anything is sent.
+    results = [attempt(tasks[0])]
+    if not getattr(results[0], "interrupted", False):
+        with progress_bar("Outcomes", options.get("progress")) as update:
+            quiet = partial(attempt, progress=False)
+            for result in parallel_map(quiet, tasks[1:], options.get("jobs")):
+                results.append(result)
+                update(len(results) / len(tasks), f"{len(results)} of {len(tasks)} fitted")
+    yield from results
 
 
 def _by_level(

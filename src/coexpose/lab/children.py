@@ -8,6 +8,7 @@ from scipy import optimize, stats
 
 from coexpose.arrays import Array
 from coexpose.data.study import Study
+from coexpose.data.terms import Category
 
 N = 153
 # Their Table 1: mean, SD, minimum, quartiles and maximum. Ozone is printed to one digit there;
@@ -41,18 +42,24 @@ _INDICATORS = {
     "uninsured": 0.06,
 }
 _SEASONS = np.array(["winter", "spring", "summer", "autumn"])
+# As in the paper, a blank is a zero with an indicator of its own.
+_UNKNOWN = {"home_smoking": 0.16, "high_income": 0.03, "mother_college": 0.01}
+# How loosely pollution and weather follow the season decides how well the response is known. This
+# value was chosen so that lm_int's RMSE in the linear scenario, 0.70, is near the paper's 0.73.
+_SEASON_NOISE = 0.1
 _SWAPS = 20_000
 
 
 def demo_children() -> Study:
-    """A study of 153 made-up children: three pesticides, four air pollutants and 11 covariates.
+    """A study of 153 made-up children: three pesticides, four air pollutants and 14 covariates.
 
     The exposures have the margins and rank correlations of the Fresno asthma cohort, and are
     analysed as square roots. The outcome is noise: this study is for `cx.simulate`.
     """
     table = children_table()
     covariates = [name for name in table if name not in MARGINS and name != "fev1"]
-    return Study(table, "fev1", list(MARGINS), covariates, sqrt=list(MARGINS))
+    terms = [Category(name, "winter") if name == "season" else name for name in covariates]
+    return Study(table, "fev1", list(MARGINS), terms, sqrt=list(MARGINS))
 
 
 def children_table() -> pd.DataFrame:
@@ -65,10 +72,13 @@ def _table() -> pd.DataFrame:
     rng = np.random.default_rng(2021)
     margins = np.column_stack([_sorted_values(*margin) for margin in MARGINS.values()])
     table = pd.DataFrame(_correlate(margins, rng), columns=list(MARGINS))
-    ozone, particles = (stats.zscore(stats.rankdata(table[name])) for name in ("o3", "pm25"))
-    warmth = stats.zscore(ozone - 0.5 * particles + 0.8 * rng.standard_normal(N))
-    year = np.arctan2(rng.standard_normal(N), -warmth)  # an angle, zero in midwinter
-    return table.assign(
+    # Ozone peaks in summer, fine particles in winter and coarse dust in autumn.
+    ozone, fine, coarse = stats.zscore(table[["o3", "pm25", "pm10"]].to_numpy()).T
+    signs = stats.zscore([fine - ozone, fine - ozone - 2 * coarse], axis=1)
+    winter, spring = signs + _SEASON_NOISE * rng.standard_normal((2, N))
+    year = np.arctan2(spring, winter)  # an angle, zero in midwinter
+    warmth = stats.zscore(-np.cos(year) + _SEASON_NOISE * rng.standard_normal(N))
+    table = table.assign(
         temperature=(18 + 6 * warmth).round(1),
         precipitation=np.exp(2.5 - 0.6 * warmth + 0.6 * rng.standard_normal(N)).round(1),
         bmi=(18 * np.exp(0.2 * rng.standard_normal(N))).round(1),
@@ -76,6 +86,10 @@ def _table() -> pd.DataFrame:
         season=_SEASONS[np.round(year / (np.pi / 2)).astype(int) % 4],
         fev1=rng.standard_normal(N).round(3),
     )
+    for name, share in _UNKNOWN.items():
+        unknown = rng.permutation(N) < round(share * N)
+        table[name], table[f"{name}_unknown"] = table[name] * ~unknown, unknown.astype(int)
+    return table
 
 
 def _sorted_values(mean: float, sd: float, *five: float) -> Array:

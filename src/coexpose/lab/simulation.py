@@ -78,7 +78,9 @@ def simulate(
         and may add replicates, scenarios or methods.
     scheduler: the address of a Dask scheduler, or a client.
     """
-    cohort = cohort_of(study)
+    # Of several outcomes, that with the most rows.
+    several = isinstance(study, Study) and study.several
+    cohort = max(study.cohorts.values(), key=lambda own: own.n) if several else cohort_of(study)
     check_whole("replicates", replicates, 1)
     people, chosen = Population.of(cohort), _scenarios(scenarios)
     contenders = _contenders(methods, prior, options or {}, ess)

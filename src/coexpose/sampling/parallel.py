@@ -45,6 +45,10 @@ def count_jobs(jobs: int | None) -> int:
     return joblib.cpu_count() if client is None else max(2, remote.count_threads(client))
 
 
+def on_cluster() -> bool:
+    return _CLIENT.get() is not None
+
+
 @contextmanager
 def cluster(scheduler: Any) -> Iterator[None]:
     """Inside this block, chains, resamples, imputations, outcomes and replicates run on Dask.
