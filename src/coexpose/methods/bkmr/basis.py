@@ -37,7 +37,8 @@ class Terms:
         ]
 
     def at(self, z: Array, splines: list[CubicSpline] | None = None) -> Array:
-        """(m, rows) at exposures `z` (p, rows)."""
+        """(m, rows) at exposures `z` (p, rows). Terms are flat beyond the nodes."""
+        z = z.clip(self.nodes[:, :1], self.nodes[:, -1:])
         result = np.ones((len(self.degrees), z.shape[1]))
         for column, degrees, spline in zip(
             z, self.degrees.T, splines or self.splines(), strict=True

@@ -68,6 +68,13 @@ class Route:
         q = len(self.working.border) - 2
         return draws[:, :q] @ self.working.border[:-2] + draws[:, q:]
 
+    def carried(self, working: Working) -> Self | None:
+        """The same basis and likelihoods on similar data, unless those lie beyond the basis."""
+        nodes = self.terms.nodes
+        if self.fine != DENSE and (working.z.clip(nodes[:, :1], nodes[:, -1:]) != working.z).any():
+            return None
+        return replace(self, working=working, sums=_sums(working, self.terms))
+
     def error(self, states: Array) -> float:
         """That of the fine likelihood at `states`."""
         exact = _exact_values(self, states)
@@ -160,8 +167,11 @@ def _build(working: Working, states: Array, lowest: float, growth: int) -> tuple
     roughest = states[np.unique(states[:, :-2].argmax(axis=0))]
     likely = np.vstack([spaced(states, 48), roughest])
     terms, tables = build_basis(working.z, working.weights, likely, lowest, plan)
-    sums = sum_rows(working, partial(terms.at, splines=terms.splines()))
-    return Route(working, terms, tables, sums, DENSE, DENSE, 2, 0.0, growth), plan
+    return Route(working, terms, tables, _sums(working, terms), DENSE, DENSE, 2, 0.0, growth), plan
+
+
+def _sums(working: Working, terms: Terms) -> Sums:
+    return sum_rows(working, partial(terms.at, splines=terms.splines()))
 
 
 def _levels(route: Route, states: Array, plan: Plan, lowest: float) -> Iterator[_Level]:

@@ -160,6 +160,23 @@ class BkmrSampler(Sampler[State]):
             route = routes.corrected_route(*arguments, self.aim)
         return [_rerouted(state, route, proposals, guess) for state in states]
 
+    def adopt(self, states: list[State], rng: np.random.Generator) -> State | None:
+        state, working = states[0], self.model.working
+        earlier = state.route.working
+        if earlier.z.shape != working.z.shape or len(earlier.subject) != len(working.subject):
+            return None
+        if state.latent is not None:
+            # The rows are the same people, so their pseudo-observations still suit them.
+            border = np.vstack([working.border[:-1], earlier.border[-1]])
+            working = working._replace(weights=earlier.weights, border=border)
+        route = state.route.carried(working)
+        if route is None:
+            thetas = np.vstack([one.visited for one in states])
+            count = evaluations(state.proposals, self.density, thetas)
+            arguments = (working, thetas, self.density.lowest, state.route.growth, count)
+            route = routes.corrected_route(*arguments, self.aim)
+        return _rerouted(state, route, state.proposals, state.theta[-1])
+
     def conclude(self, states: list[State]) -> Trace:
         route = states[0].route
         if route.fine == DENSE:
