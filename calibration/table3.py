@@ -23,8 +23,8 @@ MEASURES = ["rmse", "coverage", "tsr", "fsr", "tsr_int", "fsr_int"]
 SHORT = {  # warm-up and draws
     "npbr": (100, 300),
     "npb": (100, 300),
-    "upr": (50, 150),
-    "spr": (50, 150),
+    "upr": (50, 100),
+    "spr": (50, 100),
     "bkmr": (50, 100),
 }
 PUBLISHED = {
