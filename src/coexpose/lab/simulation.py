@@ -1,5 +1,6 @@
 """`cx.simulate`: check the request, and fit every method to every data set."""
 
+import math
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -32,6 +33,7 @@ from coexpose.sampling.replicates import (
     run_replicates,
 )
 
+_PROFILE_DRAWS = 10  # at most, in each chain, for each effective draw that is asked for
 _RESERVED = ("seed", "jobs", "progress", "checkpoint", "relay")
 
 
@@ -145,9 +147,12 @@ def _contenders(
         raise InputError("There are no methods. Name one, or leave `methods` out.")
     base: Callable[[str], Contender] = as_in_paper if prior == "paper" else CONTENDERS.__getitem__
     contenders = {name: base(name) for name in (CONTENDERS if "all" in names else names)}
-    contenders |= {
-        name: own.given(ess=float(ess)) for name, own in contenders.items() if own.bayesian
-    }
+    for name, contender in contenders.items():
+        if contender.function == "profiles":
+            # Two far-apart clusterings can hold chains for a minute, to no gain in these measures.
+            contender = contender.given(max_draws=math.ceil(max(ess, 100) * _PROFILE_DRAWS))
+        if contender.bayesian:
+            contenders[name] = contender.given(ess=float(ess))
     if not isinstance(options, Mapping):
         raise InputError('Give options as a dict by method, such as {"plsi": {"bootstrap": 0}}.')
     for name, own in options.items():

@@ -101,6 +101,7 @@ class ChainOptions(TypedDict, total=False):
     chains: int
     warmup: int | None
     draws: int | None
+    max_draws: int | None
     ess: float
     max_time: float | None
     checkpoint: str | os.PathLike[str] | None
@@ -112,6 +113,7 @@ class _Settings:
     chains: int = 4
     warmup: int | None = None
     draws: int | None = None
+    max_draws: int | None = None
     ess: float = 400
     max_time: float | None = None
     checkpoint: str | os.PathLike[str] | None = None
@@ -124,6 +126,8 @@ class _Settings:
             check_whole("warmup", self.warmup, 0)
         if self.draws is not None:
             check_whole("draws", self.draws, FEWEST_DRAWS)
+        if self.max_draws is not None:
+            check_whole("max_draws", self.max_draws, FEWEST_DRAWS)
         if self.max_time is not None:
             check_between("max_time", self.max_time, 0)
 
@@ -270,7 +274,8 @@ class _Runner:
 
     def _sample(self) -> Ending:
         fixed, ess = self.settings.draws, self.settings.ess
-        most = fixed or math.ceil(self.sampler.max_draws * max(1, ess / 400))
+        cap = self.settings.max_draws or math.ceil(self.sampler.max_draws * max(1, ess / 400))
+        most = fixed or cap
         first = fixed or max(50, math.ceil(1.5 * ess / self.settings.chains))
         while True:
             goal = min(most, max(first, self.run.next_check))
