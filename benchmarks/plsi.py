@@ -82,14 +82,13 @@ def scaling():
             run = partial(cx.plsi, study, seed=1, jobs=1, progress=False)
             if n == 5_000:
                 run(bootstrap=2)  # loads the compiled code
-            tracemalloc.start()
-            seconds, _ = cpu_time(partial(run, bootstrap=5))
+            seconds, _ = cpu_time(partial(run, bootstrap=10))
+            tracemalloc.start()  # slows small fits, so it has a run of its own
+            cpu_time(partial(run, bootstrap=2))
             peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
-            family = study.cohort.family
-            print(
-                f"{family}, {n:,} rows, 5 refits: {seconds:.2f} s, {peak / 1e6:,.0f} MB", flush=True
-            )
+            job = f"{study.cohort.family}, {n:,} rows, 10 refits"
+            print(f"{job}: {seconds:.2f} s, {peak / 1e6:,.0f} MB", flush=True)
 
 
 def main(jobs=()):

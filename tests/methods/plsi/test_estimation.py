@@ -126,6 +126,17 @@ def test_no_optimiser_improves_on_the_estimate(kind):
     assert solution.penalised_deviance - found.fun < 1e-5
 
 
+def test_a_start_that_cannot_catch_up_is_dropped(monkeypatch):
+    rng = np.random.default_rng(6)
+    z = rng.normal(size=(20_000, 6))
+    family = families.Gaussian((z[:, 0] + z[:, 1]) ** 2 + rng.normal(size=20_000))
+    steps, jacobian = [], Model.jacobian
+    monkeypatch.setattr(Model, "jacobian", lambda *both: steps.append(1) or jacobian(*both))
+    direction = fitted(z, Likelihood(family)).point.direction
+    assert_allclose(direction, np.sqrt([0.5, 0.5, 0, 0, 0, 0]), atol=0.02)
+    assert len(steps) < 80
+
+
 def test_a_quick_refit_is_close_to_a_converged_one():
     rng = np.random.default_rng(5)
     z = rng.normal(size=(400, 4))

@@ -52,12 +52,12 @@ def settle(state: State, tolerance: float) -> State:
 
 
 @np.errstate(over="ignore", invalid="ignore", divide="ignore")  # step control rejects these
-def descend(state: State, tolerance: float) -> State:
+def descend(state: State, tolerance: float, most_steps: int = MOST_STEPS) -> State:
     """Step until the estimate is within about sqrt(`tolerance`) standard errors of an optimum."""
     model, likelihood, point, smoothing, penalty, gain = state
     smoothing, penalty = smoothing.copy(), penalty.copy()
     at, position = likelihood.expand(point.eta), model.position(point)
-    for steps in range(MOST_STEPS):
+    for steps in range(most_steps):
         design = _design(model, likelihood, point)
         information, score = likelihood.family.information(design, at), design.project(at.score)
         scale = likelihood.scale(at.deviance + penalty @ position**2)

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from coexpose.arrays import Array
-from coexpose.methods.plsi.descent import State, descend, marginal_loss, settle
+from coexpose.methods.plsi.descent import MOST_STEPS, State, descend, marginal_loss, settle
 from coexpose.methods.plsi.likelihood import Likelihood
 from coexpose.methods.plsi.link import link_basis
 from coexpose.methods.plsi.model import Model
@@ -16,6 +16,7 @@ from coexpose.numerics.identifiability import FitError
 from coexpose.numerics.penalised import Penalty, Solution, as_design, fit
 
 _ROUGH, _FINE = 1e-2, 1e-9  # tolerances for comparing starts, and for the estimate
+_HEAT = 12  # steps, in which a good start arrives
 _U_SHAPED = 0.25  # a link whose mean slope is below this share of its mean steepness has no trend
 
 
@@ -61,11 +62,19 @@ class Search:
     def curved(self, linear: Linear) -> State:
         """The best optimum from all the starts."""
         first, *others = self._starts(linear)
-        found = [descend(self.begin(first, linear.likelihood), _ROUGH)]
+        found = [descend(self.begin(first, linear.likelihood), _ROUGH, _HEAT)]
         for direction in others:
             with suppress(FitError):
-                found.append(descend(self.begin(direction, linear.likelihood), _ROUGH))
-        return self.finish(min(found, key=marginal_loss))
+                found.append(descend(self.begin(direction, linear.likelihood), _ROUGH, _HEAT))
+        losses = [marginal_loss(state) for state in found]
+        # A poor start crawls, for longer the more rows there are. It goes on if it can catch up.
+        for k in np.argsort(losses).tolist():
+            gain = found[k].gain
+            if gain > _ROUGH and losses[k] - min(losses) < MOST_STEPS * gain / 2:
+                with suppress(FitError):
+                    found[k] = descend(found[k], _ROUGH)
+                    losses[k] = marginal_loss(found[k])
+        return self.finish(found[np.argmin(losses)])
 
     def straight(self, linear: Linear) -> State:
         """The fit whose link is held to a line."""
