@@ -1,12 +1,12 @@
 """Effects from censored exposures, against those from the same data uncensored.
 
-    python -m calibration.imputation [data sets] [scenario ...]
+    python -m calibration.imputation CHECKPOINT [--count 200] [--only curved/imputed ...]
 
 Each data set has 300 rows and four log-normal exposures that correlate at 0.6, with 30-60% of each
 below its limit. Effects are contrasts of fixed profiles, so every analysis has the same truth.
 """
 
-import sys
+import argparse
 import warnings
 from functools import cache
 
@@ -15,11 +15,13 @@ import pandas as pd
 from scipy import special
 
 import coexpose as cx
+from coexpose.sampling.replicates import open_store, run_replicates
 
 N, NAMES = 300, ["a", "b", "c", "d"]
 LIMITS = np.exp(special.ndtri([0.6, 0.5, 0.4, 0.3]))
 QUARTILE, DECILE = special.ndtri([0.75, 0.9])
-COPIES = 10
+COPIES = {"linear": 20, "bkmr": 5}
+ANALYSES = ("uncensored", "imputed", "substituted", "dropped")
 SHORT = {"chains": 1, "warmup": 40, "draws": 60, "ess": 50}
 
 
@@ -74,30 +76,27 @@ def truths(response, method):
     return WEIGHTS @ PROFILES @ np.linalg.lstsq(np.c_[z, np.ones(len(z))], response(z))[0][:4]
 
 
-def replicate(scenario, number):
+def replicate(cell, number):
+    scenario, analysis = cell.split("/")
     response, methods = SCENARIOS[scenario]
     table = draw(np.random.default_rng([7, number]), response, N)
-    limits = dict(zip(NAMES, LIMITS, strict=True))
-
-    def study(rows, **options):
-        return cx.Study(rows, "y", NAMES, ["age"], log=NAMES, **options)
-
-    studies = {
-        "uncensored": study(table),
-        "imputed": study(table, limits=limits),
-        "substituted": study(table, limits=limits, nondetects="limit/sqrt2"),
-        "dropped": study(table[(table[NAMES] >= LIMITS).all(axis=1)]),
-    }
-    copies = cx.impute(studies["imputed"], COPIES, seed=number, progress=False)
+    roles = {"log": NAMES}
+    if analysis == "dropped":
+        table = table[(table[NAMES] >= LIMITS).all(axis=1)]
+    elif analysis != "uncensored":
+        roles["limits"] = dict(zip(NAMES, LIMITS, strict=True))
+        roles["nondetects"] = "impute" if analysis == "imputed" else "limit/sqrt2"
+    study, rows = cx.Study(table, "y", NAMES, ["age"], **roles), []
+    copies = analysis == "imputed" and cx.impute(study, 20, seed=number, progress=False)
     for method, shown in methods.items():
-        for analysis, one in studies.items():
-            options = {"imputations": copies} if analysis == "imputed" else {}
-            if method == "bkmr":
-                options |= SHORT | ({"draws": 25} if options else {})
-            fit = getattr(cx, method)(one, seed=number, jobs=1, progress=False, **options)
-            found = fit.response(fit.cohort.standardise(np.exp(PROFILES))).combine(WEIGHTS)
-            for effect, *interval in list(zip(EFFECTS, *found.interval(0.95), strict=True))[:shown]:
-                yield scenario, method, effect, analysis, *interval
+        options = {"imputations": copies[:: 20 // COPIES[method]]} if copies else {}
+        if method == "bkmr":
+            options |= SHORT | ({"draws": 15} if copies else {})
+        fit = getattr(cx, method)(study, seed=number, jobs=1, progress=False, **options)
+        found = fit.response(fit.cohort.standardise(np.exp(PROFILES))).combine(WEIGHTS)
+        for effect, *interval in list(zip(EFFECTS, *found.interval(0.95), strict=True))[:shown]:
+            rows.append([scenario, method, effect, analysis, *interval])
+    return rows
 
 
 def summarise(rows):
@@ -107,21 +106,26 @@ def summarise(rows):
         known = dict(zip(EFFECTS, truths(SCENARIOS[scenario][0], method), strict=True))
         table.loc[part.index, "truth"] = part["effect"].map(known)
     table["cover"] = 100 * table["truth"].between(table["lower"], table["upper"])
-    means = table.groupby(keys, sort=False)[["truth", "estimate", "se", "cover"]].mean()
+    groups = table.groupby(keys, sort=False)
+    means = groups[["truth", "estimate", "se", "cover"]].mean().assign(count=groups.size())
     reference = means.xs("uncensored", level="analysis")["estimate"]
     means["ratio"] = means["estimate"] / reference.reindex(means.index.droplevel(-1)).to_numpy()
     return means
 
 
 def main():
-    count = int(sys.argv[1]) if sys.argv[1:] else 200
-    warnings.simplefilter("ignore", cx.CoexposeWarning)  # the chains are short on purpose
-    for scenario in sys.argv[2:] or SCENARIOS:
-        rows = []
-        for done in range(1, count + 1):
-            rows += replicate(scenario, done)
-            if done % 25 == 0 or done == count:
-                print(f"{done} data sets\n{summarise(rows).round(3).to_string()}", flush=True)
+    cells = [f"{scenario}/{analysis}" for scenario in SCENARIOS for analysis in ANALYSES]
+    parser = argparse.ArgumentParser()
+    parser.add_argument("checkpoint", help="a file of results, from which a run resumes")
+    parser.add_argument("--count", type=int, default=200)
+    parser.add_argument("--only", nargs="*", choices=cells, default=cells)
+    asked = parser.parse_args()
+    warnings.simplefilter("ignore", cx.ConvergenceWarning)  # the chains are short on purpose
+    with open_store(asked.checkpoint) as store:
+        for cell in asked.only:
+            run_replicates(replicate, [cell], asked.count, store, 1, None)
+        rows = [row for c in cells for _, found in store.results(c, asked.count) for row in found]
+    print(summarise(rows).round(3).to_string())
 
 
 if __name__ == "__main__":

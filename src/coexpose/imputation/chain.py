@@ -92,6 +92,10 @@ class Chain:
         if self.sweeps > 15:
             for predictor in self.predictors:
                 predictor.update(self.rng, self.atoms, self.sweeps < 35)
+        self.refill()
+
+    def refill(self) -> None:
+        """Draw the holes, given the parameters of both models."""
         weights = np.array([predictor.weights(len(self.atoms)) for predictor in self.predictors])
         rows = np.array([predictor.rows for predictor in self.predictors])
         eta = np.array([predictor.eta for predictor in self.predictors])

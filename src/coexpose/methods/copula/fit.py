@@ -1,5 +1,6 @@
 """The results of `cx.copula`."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -32,7 +33,9 @@ if TYPE_CHECKING:
     from coexpose.methods.copula.plots import CopulaPlots
 
 PREDICTION_DRAWS, SUMMARY_DRAWS, REPLICATES = 1024, 400, 200
-ROW_PATHS, COHORT_PATHS = 128, 1024  # of the simulator that integrates over several outcomes
+# Of the simulator that integrates over several outcomes.
+ROW_PATHS, COHORT_PATHS, EXACT_PATHS = 128, 1024, 65_536
+FEWEST_FOR_LOO = 100  # draws in all; fewer leave no tail to smooth
 
 
 def sample(
@@ -214,11 +217,11 @@ class CopulaFit(Fit):
         model, rng = self._predictive(SUMMARY_DRAWS), self._rng()
         if rows is None:
             sampled = checks.sampled_rows(self.n, checks.MOST_ROWS, rng)
-            x, counts = np.unique(self.data.x[sampled], axis=0, return_counts=True)
-            paths = 2 ** int(
-                np.ceil(np.log2(COHORT_PATHS * counts @ counts / len(sampled) ** 2)).clip(0)
-            )
-            shares = counts @ model.exceedance(x, thresholds, paths, rng) / len(sampled)
+            shares = model.shares(self.data.x[sampled], thresholds, COHORT_PATHS, rng)
+            # One draw over every row removes the error of the sample and of the simulator.
+            (whole,) = model.resized(1).shares(self.data.x, thresholds, EXACT_PATHS, rng)
+            shares *= np.divide(whole, shares[0], out=np.ones(len(whole)), where=shares[0] > 0)
+            shares = shares.clip(max=1)
             return estimate_table(Draws(shares), pd.Index(events, name="event"), level)
         table = new_table(rows)
         chances = model.exceedance(self.data.new_x(table), thresholds, ROW_PATHS, rng)
@@ -230,12 +233,19 @@ class CopulaFit(Fit):
 
         The first call fits the other model, independent or copula, with the same seed.
         """
+        if not self._has_loo:
+            raise InputError(f"loo() needs {FEWEST_FOR_LOO} draws in all. Run longer chains.")
         return self._loo.copy()
+
+    @property
+    def _has_loo(self) -> bool:
+        return math.prod(self._run.shape) >= FEWEST_FOR_LOO
 
     @cached_property
     def _loo(self) -> pd.DataFrame:
         run = self._run
         options: ChainOptions = {"ess": run.ess} if run.converged else {"draws": run.shape[1]}
+        options["chains"] = run.shape[0]
         chains = sample(
             self.data, self.prior, not self.independent, run.seed, None, False, **options
         )
@@ -286,7 +296,7 @@ class CopulaFit(Fit):
             "margins": "margin" in self._run.draws,
             "correlation": several and not self.independent,
             "exceedance": bool(self.guidance),
-            "loo": several and not self.interrupted,
+            "loo": several and self._has_loo and not self.interrupted,
             "joint_checks": several,
         }
         exhibits = [replace(_EXHIBITS[0], figure=slopes), *_EXHIBITS[1:]]

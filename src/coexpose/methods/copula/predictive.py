@@ -147,6 +147,14 @@ class Predictive:
             result[:, part] = np.dstack([each, some, np.minimum(every, each.min(axis=2))])
         return result
 
+    def shares(
+        self, x: Array, thresholds: dict[int, float], paths: int, rng: np.random.Generator
+    ) -> Array:
+        """(draws, events) `exceedance` averaged over rows, which share about `paths` paths."""
+        distinct, counts = np.unique(x, axis=0, return_counts=True)
+        each = 2 ** max(0, math.ceil(math.log2(paths * (counts @ counts) / len(x) ** 2)))
+        return counts @ self.exceedance(distinct, thresholds, each, rng) / len(x)
+
 
 def _patterns(bounds: Array) -> Iterator[tuple[list[int], list[int], list[int], Array]]:
     """Rows that are alike, after their exact, bounded and blank outcomes."""

@@ -1,0 +1,203 @@
+"""Rubin's rules, and the pooled fit as users meet it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from scipy import stats
+
+import coexpose as cx
+from coexpose.cli import main
+from coexpose.imputation import copies as imputer
+from coexpose.imputation import rules
+from coexpose.imputation.diagnostics import within_copies
+from coexpose.numerics.estimates import Draws
+from coexpose.sampling.posterior import Posterior
+
+METALS = ["lead", "cadmium", "selenium"]
+LIMITS = {"lead": 0.9, "cadmium": 0.3}
+SHORT = {"chains": 2, "warmup": 30, "draws": 30}
+
+
+@pytest.fixture(scope="module")
+def data():
+    return cx.demo_cohort(150).dropna(subset="sbp")
+
+
+def study_of(data, **options):
+    return cx.Study(data, "sbp", METALS, ["age", "bmi"], **{"log": METALS} | options)
+
+
+@pytest.fixture(scope="module")
+def study(data):
+    return study_of(data, limits=LIMITS, missing="impute")
+
+
+@pytest.fixture(scope="module")
+def copies(study):
+    return cx.impute(study, 5, seed=1)
+
+
+@pytest.fixture(scope="module")
+def sampled(study):
+    return cx.npb(study, imputations=5, seed=1, jobs=1)
+
+
+def test_pooling_is_rubins_with_barnard_and_rubins_degrees_of_freedom(study, copies):
+    fits = [
+        sm.OLS(c["sbp"], sm.add_constant(np.log(c[METALS]).join(c[["age", "bmi"]]))).fit()
+        for c in copies
+    ]
+    slopes, se = np.array([(fit.params["lead"], fit.bse["lead"]) for fit in fits]).T
+    added, df = 1.2 * slopes.var(ddof=1), fits[0].df_resid
+    total = (se**2).mean() + added
+    share = added / total
+    df = 1 / (share**2 / 4 + (df + 3) / (df + 1) / df / (1 - share))
+    fit = cx.linear(study, imputations=copies)
+    row = fit.contrast({"lead": np.e}, {"lead": 1}).iloc[0]
+    exact = [slopes.mean(), total**0.5, *stats.t(df, slopes.mean(), total**0.5).interval(0.95)]
+    np.testing.assert_allclose(row[["estimate", "se", "lower", "upper"]], exact)
+    per_sd = fit.coefficients().loc["lead", ["estimate", "se", "lower", "upper"]]
+    np.testing.assert_allclose(per_sd / fit.cohort.centre_and_scale[1][0], exact, rtol=0.01)
+    assert fit.imputation()["share"]["coefficients", "lead"] == pytest.approx(share)
+
+
+def test_pooled_draws_have_rubins_variance():
+    rng = np.random.default_rng(1)
+    parts = [Draws(rng.normal(mean, 1, (50_000, 1))) for mean in (-1, 0, 1)]
+    assert rules.pool(parts).interval(0.95).se[0] == pytest.approx(np.sqrt(1 + 4 / 3), rel=0.01)
+
+
+def test_copies_may_differ_but_none_may_drift():
+    rng = np.random.default_rng(1)
+    first = pd.DataFrame({"ess_bulk": 100, "ess_tail": 100, "rhat": 1.0}, ["b"])
+
+    def judged(drift):
+        traces = [10 * k + rng.normal(np.linspace(0, drift, 200))[None] for k in range(9)]
+        runs = [Posterior({"b": trace}, {"b": ()}, "draws", 0, 400, 1) for trace in traces]
+        return within_copies(first, runs).loc["b"]
+
+    steady = judged(0)
+    assert steady["rhat"] < 1.01 < judged(1)["rhat"]
+    assert steady["ess_bulk"] == pytest.approx(100 + 9 * 200, rel=0.15)
+
+
+def test_a_sampler_converges_within_copies_from_warm_starts(sampled, data):
+    table = sampled.diagnostics()
+    assert sampled.converged
+    assert sampled.n == len(data)
+    assert table["rhat"].max() <= 1.01
+    assert table["ess_bulk"].min() >= 400
+    assert [copy.posterior.shape[0] for copy in sampled.copies] == [4, 1, 1, 1, 1]
+
+
+def test_one_seed_gives_one_fit_whatever_the_jobs(study, sampled):
+    assert cx.npb(study, imputations=5, seed=1, jobs=2).summary() == sampled.summary()
+
+
+def test_a_saved_fit_gives_the_same_tables(sampled, tmp_path):
+    sampled.save(tmp_path / "fit.nc")
+    loaded = cx.load(tmp_path / "fit.nc")
+    assert loaded.summary() == sampled.summary()
+    pd.testing.assert_frame_equal(loaded.imputation(), sampled.imputation())
+
+
+@pytest.mark.filterwarnings("ignore::coexpose.errors.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [
+        ("bkmr", SHORT),
+        ("npb", SHORT),
+        ("profiles", SHORT),
+        ("plsi", {"bootstrap": 0}),
+        ("linear", {"interactions": True}),
+        ("qgcomp", {}),
+        ("wqs", {}),
+    ],
+)
+def test_every_method_pools_every_table(study, copies, method, options):
+    fit = getattr(cx, method)(study, imputations=copies[:3], seed=1, jobs=1, **options)
+    assert fit.method == method
+    assert "Rubin" in fit.methods_paragraph()
+    for exhibit in filter(lambda exhibit: exhibit.table, fit.exhibits()):
+        assert len(getattr(fit, exhibit.name)(**exhibit.arguments)), exhibit.name
+    each = np.array([copy.overall().loc[0.75, ["estimate", "se"]] for copy in fit.copies])
+    pooled = fit.overall().loc[0.75]
+    assert pooled["estimate"] == pytest.approx(each[:, 0].mean())
+    assert pooled["se"] > 0.95 * each[:, 1].mean()
+    assert fit.importance()["importance"].between(0, 1).all()
+
+
+def test_non_detects_are_imputed_by_default_or_substituted_on_request(data):
+    below = data["lead"] < 0.9
+    written = data.assign(lead=data["lead"].astype(str).mask(below, "<0.9"))
+    by_cell = cx.linear(study_of(written), imputations=3, seed=1)
+    by_limit = cx.linear(study_of(data, limits={"lead": 0.9}), imputations=3, seed=1)
+    pd.testing.assert_frame_equal(by_cell.coefficients(), by_limit.coefficients())
+    assert len(by_cell.copies) == 3
+    by_hand = study_of(data.assign(lead=data["lead"].mask(below, 0.9 / np.sqrt(2))))
+    asked = study_of(written, nondetects="limit/sqrt2")
+    pd.testing.assert_frame_equal(cx.linear(asked).single(), cx.linear(by_hand).single())
+
+
+def test_flagged_cells_are_imputed_below_the_true_limit(data):
+    """NHANES writes the limit over root 2, so imputed values may exceed the cell."""
+    below = data["cadmium"] < 0.3
+    flagged = data.assign(cadmium=data["cadmium"].mask(below, 0.3 / np.sqrt(2)), flag=below * 1)
+    limits = {"cadmium": cx.Flag("flag", holds="limit/sqrt2")}
+    copy = cx.impute(study_of(flagged, limits=limits, missing="impute"), 2, seed=1)[0]
+    assert 0.27 < copy["cadmium"][below].max() <= 0.3
+
+
+def test_a_chain_that_mixes_badly_says_so(study, monkeypatch):
+    monkeypatch.setattr(imputer, "DOUBLINGS", 0)
+    monkeypatch.setattr(imputer, "FIRST_STRETCH", 10)
+    with pytest.warns(cx.ConvergenceWarning, match="mixed too slowly"):
+        assert not cx.linear(study, imputations=3, seed=1).converged
+
+
+def test_the_report_shows_detection_rates_and_the_share_of_variance(data, tmp_path):
+    data.to_csv(tmp_path / "cohort.csv", index=False)
+    line = "--outcome sbp --exposures lead cadmium --log lead cadmium --limits lead=0.9"
+    line += " --method linear --imputations 4 --seed 1 --out"
+    assert main(["fit", str(tmp_path / "cohort.csv"), *line.split(), str(tmp_path / "out")]) == 0
+    page = (tmp_path / "out" / "report.html").read_text()
+    assert "Uncertainty due to imputation" in page
+    assert f"{100 * (data['lead'] >= 0.9).mean():.1f}" in page
+    shares = pd.read_csv(tmp_path / "out" / "tables" / "linear_imputation.csv")["share"]
+    assert shares.between(0, 1, inclusive="neither").all()
+
+
+@pytest.mark.parametrize(
+    ("changes", "limit", "message"),
+    [
+        ({}, 100, "'lead'.*(limit|detect)"),
+        ({"flag": 1}, cx.Flag("flag", holds="limit"), "'lead'.*(limit|detect)"),
+        ({}, 0, "'lead'.*limit that is not positive"),
+        ({"lod": -1}, "lod", "'lead'.*limit that is not positive"),
+        ({"flag": 2}, cx.Flag("flag", holds="limit"), "'flag'.*not 0 or 1"),
+    ],
+)
+def test_bad_limits_are_refused(data, changes, limit, message):
+    with pytest.raises(cx.InputError, match=message):
+        study_of(data.assign(**changes), limits={"lead": limit})
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda c: c.drop(columns="lead"), "copy 2.*no column 'lead'"),
+        (lambda c: c.assign(lead=np.nan), "copy 2.*'lead'"),
+        (lambda c: c.assign(sbp=c["sbp"] + 1), "copy 2.*'sbp'.*differs"),
+        (lambda c: c.head(20), "copy 2.*20 rows"),
+    ],
+)
+def test_copies_that_are_not_of_the_study_are_refused(study, copies, spoil, message):
+    with pytest.raises(cx.InputError, match=message):
+        cx.linear(study, imputations=[copies[0], spoil(copies[1])])
+
+
+@pytest.mark.parametrize("imputations", [1, 2.5, "copies.csv", []])
+def test_imputations_are_two_or_more(study, imputations):
+    with pytest.raises(cx.InputError, match="imputations"):
+        cx.linear(study, imputations=imputations)
