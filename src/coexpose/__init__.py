@@ -43,6 +43,7 @@ _MODULES = {
     "methods.wqs": ["wqs"],
     "reporting": ["report"],
     "results.fit": ["Fit"],
+    "results.tables": ["RiskBy"],
     "sampling.parallel": ["cluster"],
     "synthetic": ["demo_cohort"],
     "synthetic_miners": ["demo_miners"],

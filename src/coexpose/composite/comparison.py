@@ -20,7 +20,7 @@ from coexpose.data.describe import Description
 from coexpose.data.wording import listed
 from coexpose.errors import InputError
 from coexpose.results.fit import Exhibit, Fit
-from coexpose.results.tables import COLUMNS, Scale, rescaled
+from coexpose.results.tables import COLUMNS, Scale, rescaled, unscaled
 from coexpose.storage.records import record
 
 if TYPE_CHECKING:
@@ -131,7 +131,7 @@ class Comparison(Stack):
 
     def disagreements(self) -> list[str]:
         """Sentences on where the methods differ. Empty if they do not."""
-        table = self.effects().drop(STACKED, errors="ignore") if self.common else None
+        table = self.effects().drop(STACKED, level=0, errors="ignore") if self.common else None
         return verdicts.disagreements(self.importance(), table)
 
     def _blended(
@@ -142,11 +142,8 @@ class Comparison(Stack):
         tables = {name: table(self.fits[name], scale) for name in self.common}
         if self.validation is not None:
             weights = dict(zip(self.validation.methods, self.validation.weights, strict=True))
-            used = [(w, table(self.fits[name], "link")) for name, w in weights.items() if w > 0]
-            if scale not in ("link", "ratio", "percent"):  # a difference blends as it is
-                used = [(w, tables[name]) for name, w in weights.items() if w > 0]
-            blend = _mixture(used, level)
-            tables[STACKED] = rescaled(blend, scale) if scale in ("ratio", "percent") else blend
+            used = [(w, unscaled(tables[name], scale)) for name, w in weights.items() if w > 0]
+            tables[STACKED] = rescaled(_mixture(used, level), scale)
         return stack(tables, "method")
 
     def _failed(self) -> list[str]:

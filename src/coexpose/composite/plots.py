@@ -13,7 +13,7 @@ from coexpose.figures import style
 from coexpose.figures.curves import curve
 from coexpose.figures.forest import forest, name_rows, rows_size
 from coexpose.figures.plots import Plots
-from coexpose.results.tables import Scale
+from coexpose.results.tables import Scale, is_additive
 
 if TYPE_CHECKING:
     from coexpose.composite.comparison import Comparison  # noqa: F401
@@ -90,7 +90,7 @@ class ComparisonPlots(Plots["Comparison"]):
         self, ax: Axes | None = None, *, level: float = 0.95, scale: Scale = "link"
     ) -> Axes:
         table, first = self.fit.modification(level=level, scale=scale), self.fit.first
-        against = "minus" if scale == "link" else "relative to"
+        against = "minus" if is_additive(scale) else "relative to"
         label = f"Effect, {against} that where {first.modifier} is {next(iter(first.fits))}"
         return self._by_exposure(ax, table, f"{label} ({100 * level:g}% interval)", scale)
 

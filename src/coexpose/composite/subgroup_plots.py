@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from coexpose.figures.canvas import offscreen
 from coexpose.figures.plots import MixturePlots
 from coexpose.figures.style import PAGE_WIDTH, wrap
-from coexpose.results.tables import Scale
+from coexpose.results.tables import Scale, is_additive
 
 if TYPE_CHECKING:
     from coexpose.composite.subgroups import SubgroupFit
@@ -76,6 +76,6 @@ class SubgroupPlots(MixturePlots["SubgroupFit"]):
         fit = self.fit
         table = fit.modification(level=level, scale=scale)
         table.index = table.index.set_names(fit.modifier, level=-2)
-        against = "minus" if scale == "link" else "relative to"
+        against = "minus" if is_additive(scale) else "relative to"
         label = f"Effect, {against} that where {fit.modifier} is {next(iter(fit.fits))}"
         return self.forest(ax, table, f"{label} ({100 * level:g}% interval)", scale)

@@ -10,7 +10,7 @@ from matplotlib.cm import ScalarMappable
 
 from coexpose.figures import style
 from coexpose.figures.canvas import canvas
-from coexpose.results.tables import Scale
+from coexpose.results.tables import Scale, is_ratio
 
 MOST_ANNOTATED = 14  # columns; beyond that the numbers no longer fit their cells
 FEWEST_FOR_CONTOURS = 6  # values on each axis
@@ -68,9 +68,9 @@ def correlation_map(matrix: pd.DataFrame, label: str, ax: Axes | None = None) ->
 def surface_colours(estimates: pd.Series, scale: Scale) -> colors.Normalize:
     """A range centred on no effect, for panels to share."""
     values = estimates.to_numpy(dtype=float)
-    values = np.log(values) if scale == "ratio" else values
+    values = np.log(values) if is_ratio(scale) else values
     reach = float(np.abs(values[np.isfinite(values)]).max(initial=0)) or 1.0
-    if scale == "ratio":
+    if is_ratio(scale):
         return colors.LogNorm(np.exp(-reach), np.exp(reach))
     return colors.Normalize(-reach, reach)
 

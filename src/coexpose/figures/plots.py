@@ -16,7 +16,7 @@ from coexpose.figures.forest import forest, rows_size
 from coexpose.figures.heatmap import surface, surface_colours
 from coexpose.figures.style import split, wrap
 from coexpose.figures.traces import traces
-from coexpose.results.tables import Scale
+from coexpose.results.tables import RiskBy, Scale, is_additive, is_ratio, is_risk
 from coexpose.sampling.diagnostics import varying_parameters
 
 if TYPE_CHECKING:
@@ -85,6 +85,10 @@ class MixturePlots(Plots[AnyMixtureFit]):
         name = fit.cohort.outcome.name
         if scale == "ratio":
             label = f"{str(fit.ratio_name).capitalize()} for {name}"
+        elif is_risk(scale):
+            quantity = "Rate" if fit.cohort.family in ("poisson", "negbin") else "Risk"
+            by = f" by time {scale.time:g}" if isinstance(scale, RiskBy) else ""
+            label = f"{quantity} {'ratio' if is_ratio(scale) else 'difference'} for {name}{by}"
         elif scale == "percent":
             logged = fit.cohort.outcome.transform == "log"
             quantity = "geometric mean" if logged else str(fit.ratio_name).removesuffix(" ratio")
@@ -142,7 +146,7 @@ class MixturePlots(Plots[AnyMixtureFit]):
         self, ax: Axes | None = None, *, level: float = 0.95, scale: Scale = "link"
     ) -> Axes:
         table = self.fit.interactions(level=level, scale=scale)
-        against = "minus" if scale == "link" else "relative to"
+        against = "minus" if is_additive(scale) else "relative to"
         label = f"Effect with the others high, {against} that with them low"
         return self.forest(ax, table, f"{label} ({100 * level:g}% interval)", scale)
 

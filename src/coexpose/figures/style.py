@@ -10,7 +10,7 @@ from matplotlib import rcsetup, ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 
-from coexpose.results.tables import Scale
+from coexpose.results.tables import Scale, is_ratio
 
 # Okabe and Ito's colours. Series also differ by marker and dash, for print in grey.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -135,11 +135,11 @@ def round_ticks(axis: Axis) -> None:
 
 def effect_axis(ax: Axes, which: Literal["x", "y"], scale: Scale | None) -> None:
     """The line of no effect, on a logarithmic axis for ratios. `None` is for levels: no line."""
-    if scale == "ratio":
+    if is_ratio(scale):
         log_axis(ax, which)
     if scale is not None:
         line = ax.axvline if which == "x" else ax.axhline
-        line(float(scale == "ratio"), color=GREY, linewidth=0.7, zorder=0.9)
+        line(float(is_ratio(scale)), color=GREY, linewidth=0.7, zorder=0.9)
 
 
 def bounded(table: pd.DataFrame, column: str) -> np.ndarray:

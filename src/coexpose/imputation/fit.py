@@ -61,6 +61,7 @@ class ImputedFit(MixtureFit):
 
     method, title, parts = _from_first("method"), _from_first("title"), _from_first("parts")
     ratio_name, effect_label = _from_first("ratio_name"), _from_first("effect_label")
+    outcome_link = _from_first("outcome_link")
     overall, single = _from_response("overall"), _from_response("single")
     interactions, curves = _from_response("interactions"), _from_response("curves")
     surface, contrast = _from_response("surface"), _from_response("contrast")

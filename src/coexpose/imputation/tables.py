@@ -11,16 +11,14 @@ from coexpose.arrays import Array
 from coexpose.errors import InputError
 from coexpose.imputation import rules
 from coexpose.numerics.multiplicity import FALSE_DISCOVERY_RATE, q_values
-from coexpose.results.tables import COLUMNS
-
-_LOGARITHMIC = {"ratio": (0.0, 1.0), "percent": (-100.0, 100.0)}  # shown = a + b exp(link)
+from coexpose.results.tables import COLUMNS, Scale, rescaled, unscaled
 
 
 def stacked(tables: Sequence[pd.DataFrame], column: str) -> Array:
     return np.array([table[column].to_numpy(float) for table in tables])
 
 
-def pool_tables(tables: Sequence[pd.DataFrame], level: float, scale: str) -> pd.DataFrame:
+def pool_tables(tables: Sequence[pd.DataFrame], level: float, scale: Scale) -> pd.DataFrame:
     """Estimates and tests follow Rubin's rules; other numbers are averaged."""
     index = tables[0].index
     if list(tables[0]) == ["probability"]:
@@ -57,20 +55,14 @@ def pool_tables(tables: Sequence[pd.DataFrame], level: float, scale: str) -> pd.
 
 
 def _pool_estimates(
-    pooled: pd.DataFrame, tables: Sequence[pd.DataFrame], level: float, scale: str
+    pooled: pd.DataFrame, tables: Sequence[pd.DataFrame], level: float, scale: Scale
 ) -> None:
-    estimate, se, lower, upper = (stacked(tables, name) for name in COLUMNS)
-    if scale in _LOGARITHMIC:
-        a, b = _LOGARITHMIC[scale]
-        se = se / (estimate - a)
-        estimate, lower, upper = np.log((np.array([estimate, lower, upper]) - a) / b)
+    linked = [unscaled(table, scale) for table in tables]
+    estimate, se, lower, upper = (stacked(linked, name) for name in COLUMNS)
     if "p_value" in pooled:
         pooled["p_value"] = rules.pool_wald_tests(estimate, se, stacked(tables, "p_value"))
-    estimate, se, lower, upper = rules.pool_intervals(estimate, se, lower, upper, level)
-    if scale in _LOGARITHMIC:
-        estimate, lower, upper = a + b * np.exp([estimate, lower, upper])
-        se = se * (estimate - a)
-    pooled[COLUMNS] = np.column_stack([estimate, se, lower, upper])
+    interval = rules.pool_intervals(estimate, se, lower, upper, level)
+    pooled[COLUMNS] = rescaled(pd.DataFrame(interval._asdict()), scale).to_numpy()
 
 
 def pool_importance(

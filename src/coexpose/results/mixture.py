@@ -19,7 +19,15 @@ from coexpose.numerics.estimates import Estimate
 from coexpose.results import contrasts
 from coexpose.results.contrasts import Contrasts
 from coexpose.results.fit import Exhibit, Fit
-from coexpose.results.tables import Scale, add_note, estimate_table
+from coexpose.results.standardisation import Link, link_of, standardised
+from coexpose.results.tables import (
+    LINK_SCALES,
+    RISK_SCALES,
+    Scale,
+    add_note,
+    estimate_table,
+    is_risk,
+)
 
 if TYPE_CHECKING:
     from coexpose.figures.plots import MixturePlots
@@ -42,6 +50,7 @@ class MixtureFit(Fit):
 
     Effects are on the scale of the link, in the outcome's own (or logged) units. `level` sets the
     intervals' coverage, and `scale` may be "ratio" or "percent" where the link is a logarithm.
+    "difference" and "risk_ratio" compare risks or rates, standardised over the covariates.
     """
 
     cohort: Cohort
@@ -76,6 +85,11 @@ class MixtureFit(Fit):
         if self.cohort.outcome.transform == "log":
             return "ratio of geometric means"
         return _RATIOS.get(self.cohort.family)
+
+    @property
+    def outcome_link(self) -> Link | None:
+        """What turns the response into a risk or a rate, if anything does."""
+        return link_of(self.cohort)
 
     @property
     def effect_label(self) -> str:
@@ -201,11 +215,17 @@ class MixtureFit(Fit):
         self, estimate: Estimate, index: pd.Index, level: float, scale: Scale
     ) -> pd.DataFrame:
         """A table of effects on a scale that this fit has."""
-        check_choice("scale", scale, ["link", "ratio", "percent"])
+        if is_risk(scale):
+            raise InputError(
+                f"scale={scale!r} compares two exposure profiles, as overall(), single(), curves() "
+                "and contrast() do. For this table use scale='link' or 'ratio'."
+            )
+        check_choice("scale", scale, [*LINK_SCALES, *RISK_SCALES])
         if scale != "link" and self.ratio_name is None:
+            remedy = "'risk_ratio' or 'difference'" if self.outcome_link else "'link', or log it"
             raise InputError(
                 f"scale={scale!r} needs a logarithmic link, and effects on "
-                f"{self.cohort.outcome.name!r} are differences. Use scale='link', or log the outcome."
+                f"{self.cohort.outcome.name!r} are differences. Use scale={remedy}."
             )
         return estimate_table(estimate, index, level, scale)
 
@@ -220,8 +240,12 @@ class MixtureFit(Fit):
         rows, weights = asked.distinct()
 
         def one(part: int) -> pd.DataFrame:
-            estimate = self.remembered_response(rows, part).combine(weights)
-            table = self.table(estimate, asked.index, level, scale)
+            if is_risk(scale):
+                estimate = standardised(self, rows, scale, part).combine(weights)
+                table = estimate_table(estimate, asked.index, level, scale)
+            else:
+                estimate = self.remembered_response(rows, part).combine(weights)
+                table = self.table(estimate, asked.index, level, scale)
             return table if tied is None else add_note(table, tied, TIED)
 
         return self.by_part(one)
@@ -268,6 +292,12 @@ class MixtureFit(Fit):
         return Exhibit("coefficients", "Coefficients", caption, figure=False)
 
     def effect_exhibits(self) -> list[Exhibit]:
+        risks = Exhibit(
+            "overall",
+            "Overall effect as a risk difference",
+            "The change in risk if everyone had these exposures, and kept their own covariates.",
+            arguments={"scale": "difference"},
+        )
         return [
             Exhibit(
                 "overall",
@@ -275,6 +305,7 @@ class MixtureFit(Fit):
                 "All exposures at the same quantile, against all at their medians.",
                 in_summary=True,
             ),
+            *[risks] * (self.cohort.family == "binomial"),
             Exhibit(
                 "single",
                 "Single-exposure effects",

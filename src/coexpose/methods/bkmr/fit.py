@@ -17,6 +17,7 @@ from coexpose.numerics.estimates import Draws
 from coexpose.numerics.families import Family, NegativeBinomial
 from coexpose.numerics.families.probit import Probit
 from coexpose.results.fit import Exhibit
+from coexpose.results.standardisation import Link
 from coexpose.results.tables import Scale
 from coexpose.sampling.posterior import Posterior
 from coexpose.storage.records import record
@@ -52,6 +53,13 @@ class BkmrFit(WeightedFit):
     @property
     def ratio_name(self) -> str | None:
         return None if self.probit else super().ratio_name
+
+    @property
+    def outcome_link(self) -> Link | None:
+        link = Link("probit") if self.probit else super().outcome_link
+        if link is None or "subject_variance" not in self.chains.draws:
+            return link
+        return Link(link.name, float(np.median(self.chains.pooled("subject_variance")) ** 0.5))
 
     @property
     def effect_label(self) -> str:

@@ -24,7 +24,7 @@ class BkmrPrior:
     """Pairs are (a, b) of a beta distribution, or the shape and rate of a gamma."""
 
     inclusion: tuple[float, float] | None = None  # left out, Beta(1, exposures or groups)
-    slab: Literal["inverse-uniform", "log-uniform", "uniform", "gamma"] = "inverse-uniform"
+    slab: Literal["inverse-uniform", "uniform", "gamma"] = "inverse-uniform"
     slab_limit: float = 100.0  # 1/r, or r, is uniform up to this
     slab_gamma: tuple[float, float] = (1.0, 0.2)
     kernel_variance: tuple[float, float] = (1.0, 0.1)  # lambda, relative to the residual variance
@@ -35,7 +35,7 @@ class BkmrPrior:
     scale_outcome: bool = True  # by its residual SD given the covariates
 
     def __post_init__(self) -> None:
-        check_choice("slab", self.slab, ["inverse-uniform", "log-uniform", "uniform", "gamma"])
+        check_choice("slab", self.slab, ["inverse-uniform", "uniform", "gamma"])
         check_between("slab_limit", self.slab_limit, 0.01, 1e6)
         if self.shared_slope != 0:
             check_between("shared_slope", self.shared_slope, 0)
@@ -100,7 +100,6 @@ def density_of(prior: BkmrPrior, group: Array, *, select: bool, subjects: bool) 
     limit, (shape, rate) = float(prior.slab_limit), map(float, prior.slab_gamma)
     constant, *slab = {
         "inverse-uniform": (-math.log(limit), -1.0, 0.0, 1 / limit, math.inf),
-        "log-uniform": (-math.log(math.log(10 * limit)), 0.0, 0.0, 1 / limit, 10.0),
         "uniform": (-math.log(limit), 1.0, 0.0, 0.0, limit),
         "gamma": (shape * math.log(rate) - math.lgamma(shape), shape, rate, 0.0, math.inf),
     }[prior.slab]

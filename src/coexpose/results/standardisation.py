@@ -1,0 +1,159 @@
+"""Risks and rates at given exposures, averaged over the cohort's own covariates.
+
+Every method's predictor is h(z) + x'beta, so a standardised risk depends on the covariates only
+through the distribution of x'beta. That is taken as known.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import sparse, special
+
+from coexpose.arrays import Array
+from coexpose.data.cohort import Cohort
+from coexpose.errors import InputError
+from coexpose.numerics.estimates import Draws, Estimate, Normal
+from coexpose.results.tables import RiskBy, Scale, is_ratio
+from coexpose.sampling.parallel import stream
+
+if TYPE_CHECKING:
+    from coexpose.results.mixture import MixtureFit
+
+STRATA = 128  # of x'beta; more would change a risk by under one part in a thousand
+CHUNK = 2_000  # rows at a time
+_STEP = 1e-6  # of the delta method, in standard errors
+_MEANS: dict[str, Callable[[Array], Array]] = {
+    "logit": special.expit,
+    "probit": special.ndtr,
+    "log": np.exp,
+    "hazard": lambda eta: -np.expm1(-np.exp(eta)),
+}
+
+
+@dataclass(frozen=True)
+class Link:
+    """From a fit's predictor to a person's risk or rate."""
+
+    name: str
+    subject_sd: float = 0.0  # of random intercepts, which the average is also taken over
+
+
+def link_of(cohort: Cohort) -> Link | None:
+    names = {"binomial": "logit", "poisson": "log", "negbin": "log", "survival": "hazard"}
+    return Link(names[cohort.family]) if cohort.family in names else None
+
+
+def standardised(fit: "MixtureFit", z: Array, scale: Scale, part: int) -> Estimate:
+    """The risk or rate if everyone had each row of `z`; its log, for a ratio."""
+    cohort, link, m = fit.cohort, _checked_link(fit, scale), len(z)
+    q = len(cohort.terms)
+    # The rows of z, then the first again with each covariate term raised by one.
+    covariates = np.vstack([np.zeros((m, q)), np.eye(q)])
+    joint = fit.response(np.vstack([z, np.tile(z[0], (q, 1))]), covariates, part)
+    if isinstance(scale, RiskBy):
+        joint = _with_baseline(fit, joint, scale.time, part)
+    x, shifts, shares = _strata(cohort, link, joint.mean[m:] - joint.mean[0])
+
+    def risks(values: Array) -> Array:
+        total = np.zeros((len(values), m))
+        others = (values[:, m:] - values[:, :1]) @ x.T + shifts
+        for column, share in zip(others.T, shares, strict=True):
+            total += share * _MEANS[link.name](values[:, :m] + column[:, None])
+        return np.log(total) if is_ratio(scale) else total
+
+    if isinstance(joint, Draws):
+        point = None if joint.point is None else risks(joint.point[None])[0]
+        return Draws(risks(joint.values), point)
+    mean = risks(joint.mean[None])[0]
+    return replace(joint, mean=mean, root=(risks(joint.mean + _STEP * joint.root) - mean) / _STEP)
+
+
+def _checked_link(fit: "MixtureFit", scale: Scale) -> Link:
+    cohort, link = fit.cohort, fit.outcome_link
+    if link is None:
+        raise InputError(
+            f"scale={scale!r} is for binary, count and survival outcomes, and "
+            f"{cohort.outcome.name!r} is {cohort.family}. Use scale='link'."
+        )
+    if cohort.time is not None and not isinstance(scale, RiskBy):
+        raise InputError(
+            f"A risk of {cohort.outcome.name!r} needs a time, in the units of {cohort.time.name!r}. "
+            f"Use scale=cx.RiskBy({np.median(cohort.time.values):.3g}, {scale!r}), say."
+        )
+    if cohort.time is None and isinstance(scale, RiskBy):
+        raise InputError(
+            f"RiskBy is for survival outcomes, and {cohort.outcome.name!r} is {cohort.family}. "
+            f"Use scale={scale.scale!r}."
+        )
+    return link
+
+
+def _people(cohort: Cohort) -> Array:
+    """(n,) how many people each row stands for."""
+    counts = [v.values for v in (cohort.frequency, cohort.weights) if v is not None]
+    return np.prod([np.ones(cohort.n), *counts], axis=0)
+
+
+def _strata(cohort: Cohort, link: Link, beta: Array) -> tuple[Array, Array, Array]:
+    """Mean covariates, fixed shifts and shares of groups of people who have much the same risk."""
+    # A rate is for one unit of person-time, so there the offset drops out.
+    offset = cohort.offset.analysed if cohort.offset and link.name != "log" else np.zeros(cohort.n)
+    columns = np.column_stack([cohort.x, offset])
+    nodes, masses = special.roots_hermitenorm(21 if link.subject_sd else 1)
+    shifts = np.tile(link.subject_sd * nodes, cohort.n)
+    eta = np.repeat(columns @ np.r_[beta, 1], len(nodes)) + shifts
+    stratum = np.unique(eta // max(np.ptp(eta) / STRATA, 1e-6), return_inverse=True)[1]
+    weights = np.outer(_people(cohort), masses).ravel()
+    totals = np.bincount(stratum, weights)
+    members = sparse.csr_array((weights, (stratum, np.repeat(np.arange(cohort.n), len(nodes)))))
+    means = members @ columns / totals[:, None]
+    shifts = means[:, -1] + np.bincount(stratum, weights * shifts) / totals
+    return means[:, :-1], shifts, totals / totals.sum()
+
+
+def _with_baseline(fit: "MixtureFit", joint: Estimate, time: float, part: int) -> Estimate:
+    """Add the log of Breslow's cumulative hazard by `time`, with its error, to every entry."""
+    cohort = fit.cohort
+    chunks = [slice(start, start + CHUNK) for start in range(0, cohort.n, CHUNK)]
+
+    def at(rows: slice) -> Estimate:
+        return fit.response(cohort.z[rows], cohort.x[rows], part)
+
+    eta = np.concatenate([at(rows).mean for rows in chunks])
+    level, noise, pulls = _breslow(cohort, eta, time)
+    level += pulls @ eta
+    pulled = [at(rows).combine(pulls[None, rows]) for rows in chunks]
+    centre = level - sum(one.mean for one in pulled)
+    if isinstance(joint, Normal):
+        root = joint.root - sum(one.root for one in pulled if isinstance(one, Normal))
+        return replace(joint, mean=joint.mean + centre, root=np.insert(root, 0, noise, axis=0))
+    values = joint.values + level - sum(one.values for one in pulled if isinstance(one, Draws))
+    errors = stream(0).standard_normal((len(values), 1))
+    point = None if joint.point is None else joint.point + centre
+    return Draws(values + noise * (errors - errors.mean()), point)
+
+
+def _breslow(cohort: Cohort, eta: Array, time: float) -> tuple[float, float, Array]:
+    """The log cumulative hazard, its SD given `eta`, and (n,) minus its gradient in `eta`."""
+    assert cohort.time is not None
+    exits, people = cohort.time.values, _people(cohort)
+    counted = (cohort.y > 0) & (exits <= time)
+    if not counted.any() or time > exits.max():
+        raise InputError(
+            f"RiskBy({time:g}) is outside the follow-up: {cohort.time.name!r} runs from a first "
+            f"event at {exits[cohort.y > 0].min():g} to {exits.max():g}. Use a time in that range."
+        )
+    times, when = np.unique(exits[counted], return_inverse=True)
+    stop = np.searchsorted(times, exits, "right")
+    start = np.searchsorted(times, cohort.entry.values, "right") if cohort.entry else 0 * stop
+    eta = eta + (cohort.offset.analysed if cohort.offset else 0)
+    risk, size = people * np.exp(eta - eta.mean()), len(times) + 1
+    at_risk = np.cumsum(np.bincount(start, risk, size) - np.bincount(stop, risk, size))[:-1]
+    steps = np.bincount(when, people[counted]) / at_risk
+    hazard, exposed = steps.sum(), np.r_[0, np.cumsum(steps / at_risk)]
+    squares = people * (cohort.weights.values if cohort.weights else 1)
+    noise = np.sqrt(np.sum(squares[counted] / at_risk[when] ** 2)) / hazard
+    pulls = risk * (exposed[stop] - exposed[start]) / hazard
+    return float(np.log(hazard) - eta.mean()), float(noise), pulls
