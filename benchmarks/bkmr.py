@@ -1,0 +1,145 @@
+"""`cx.bkmr` beside R's bkmr and kernelmix, then at scale: python -m benchmarks.bkmr [parts]."""
+
+import json
+import resource
+import sys
+import time
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+import coexpose as cx
+from benchmarks.timing import REAL, SHARED, SIMULATED, cpu_time, run_python, run_r, show
+from benchmarks.timing import slowest_ess_per_second as rate_of
+from calibration.bkmr import large_study
+from coexpose.sampling.diagnostics import effective_size
+from validation.cohorts import metals_and_deaths, telomeres
+
+R_BKMR = """
+d <- read.csv("{file}"); set.seed(1)
+seconds <- system.time(fit <- suppressMessages(kmbayes(
+  d$y, as.matrix(d[c({z})]), as.matrix(d[c({x})]), iter = {steps}, varsel = TRUE, verbose = FALSE,
+  family = "{family}", id = d$id
+)))[["user.self"]]
+draws <- t(cbind(fit$r, fit$delta, fit$lambda, fit$beta)[-(1:({steps} / 5)), ])
+cat("\\n", jsonlite::toJSON(list(seconds = seconds, draws = draws), digits = 8))
+"""
+KERNELMIX = """
+import json, time, numpy as np, kernelmix
+d = np.genfromtxt("{file}", delimiter=",", names=True)
+z, x = (np.column_stack([d[name] for name in names]) for names in ([{z}], [{x}]))
+began = time.process_time()
+fit = kernelmix.fit(
+    d["y"], z, x, selection="component", draws={steps} * 4 // 5, warmup={steps} // 5, chains=1, seed=1
+)
+seconds = time.process_time() - began
+draws = np.column_stack([fit.samples[name][0] for name in ("r", "delta", "lambda", "beta")])
+print(json.dumps(dict(seconds=[seconds], draws=draws.T.tolist())))
+"""
+
+
+def peer_rate(package, file, exposures, covariates, steps, family="gaussian"):
+    run, code = (run_r, R_BKMR) if package == "bkmr" else (run_python, KERNELMIX)
+    z, x = (json.dumps(names)[1:-1] for names in (exposures, covariates))
+    result = run(package, code.format(file=file, z=z, x=x, steps=steps, family=family))
+    if result is None:
+        return None
+    traces = [trace[None] for trace in np.array(result["draws"]) if trace.min() != trace.max()]
+    return min(map(effective_size, traces)) / result["seconds"][0]
+
+
+def against(name, file, exposures, covariates, peers, link=None, subject=None):
+    """`peers` holds each one's iterations, our target, and its recorded ESS a second."""
+    study = cx.Study(file, "y", exposures, covariates, subject=subject)
+    fit = partial(cx.bkmr, study, link=link, jobs=1)
+    fit(seed=0, ess=20)
+    ours = rate_of(lambda seed: fit(seed=seed, prior="bkmr"))
+    print(f"{name}, default prior: {rate_of(lambda seed: fit(seed=seed)):.3g} ESS/s")
+    seconds, fitted = cpu_time(lambda: fit(seed=1))
+    print(
+        f"{name}: the fit {seconds:.2f} s, its tables {cpu_time(partial(tables, fitted))[0]:.2f} s"
+    )
+    family = "binomial" if link else "gaussian"
+    for peer, (steps, target, recorded) in peers.items():
+        theirs = peer_rate(peer, file, exposures, covariates, steps, family)
+        show(name, peer, ours, theirs, unit="ESS/s", target=target, recorded=recorded)
+
+
+def tables(fit):
+    return fit.overall(), fit.single(), fit.interactions(), fit.curves(), fit.importance()
+
+
+Z, W = [f"z{j}" for j in range(1, 8)], [f"w{j}" for j in range(1, 6)]
+
+
+def small():
+    peers = {"bkmr": (6_000, 100, 0.96), "kernelmix": (2_000, 20, 3.2)}
+    against("153 x 7", SIMULATED / "sim_h2.csv", Z, W, peers)
+
+
+def nhanes():
+    columns = json.loads((SHARED / "reference" / "bkmr_nhanes_exact.json").read_text())
+    peers = {"bkmr": (1_000, 500, 0.019), "kernelmix": (400, 20, 0.24)}
+    file = REAL / "nhanes_analysis.csv"
+    against("NHANES, 800 x 8", file, columns["exposures"], columns["covariates"], peers)
+
+
+def families():
+    against("Probit", SIMULATED / "sim_binary.csv", Z, W[:2], {"bkmr": (3_000, 50, 0.88)}, "probit")
+    peers = {"bkmr": (4_000, 50, 2.3)}
+    against("Random intercept", SIMULATED / "sim_repeated.csv", Z, W[:2], peers, subject="id")
+
+
+def timed(name, study, **options):
+    began = time.perf_counter()
+    seconds, fit = cpu_time(lambda: cx.bkmr(study, seed=1, **options))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    print(
+        f"{name}: {time.perf_counter() - began:.1f} s ({seconds:.1f} of CPU), converged "
+        f"{fit.converged}; the process has used at most {peak:.2f} GB",
+        flush=True,
+    )
+
+
+def outcomes(sizes=(300, 1_000, 5_000)):
+    for n in sizes:
+        rng = np.random.default_rng(n)
+        table = pd.DataFrame(rng.normal(size=(n, 7)) + 0.6 * rng.normal(size=(n, 1)), columns=Z)
+        eta = 0.6 * np.tanh(table["z1"]) + 0.3 * table["z2"] - 0.15 * table["z1"] * table["z3"]
+        death, end = rng.exponential(np.exp(-eta)), rng.exponential(1, n)
+        table = table.assign(
+            w=rng.normal(size=n),
+            gaussian=rng.normal(eta, 1.5),
+            binomial=eta > rng.logistic(1, size=n),
+            poisson=rng.poisson(np.exp(eta)),
+            negbin=rng.poisson(np.exp(eta) * rng.gamma(2, 0.5, n)),
+            time=np.minimum(death, end),
+            died=death < end,
+        )
+        for family in ("gaussian", "binomial", "poisson", "negbin"):
+            timed(f"{family}, {n:,} x 7", cx.Study(table, family, Z, ["w"], family=family))
+        timed(f"survival, {n:,} x 7", cx.Study(table, cx.Survival("time", "died"), Z, ["w"]))
+
+
+def real():
+    for selection in ("component", "hierarchical"):
+        timed(f"Telomeres, 1,003 x 18, {selection}", telomeres(REAL), selection=selection)
+    timed("NIEHS, 500 x 7", cx.Study(REAL / "niehs2015_dataset1.xls", "Y", "X?", ["Z"]))
+    timed("Deaths, 5,021 x 5", metals_and_deaths(REAL))
+
+
+def large():
+    for n in (5_000, 10_000, 100_000):
+        timed(f"{n:,} x 7", large_study("linear", n))
+    timed("5,000 x 20, 12 active", large_study("twelve", 5_000))
+
+
+def main(*names):
+    parts = {part.__name__: part for part in (small, nhanes, families, outcomes, real, large)}
+    for name in names or parts:
+        parts[name]()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,197 @@
+"""Slow checks of `cx.bkmr`: python -m calibration.bkmr scenarios|weak|ranks|large [names]."""
+
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+from scipy.linalg import solve_triangular
+
+import coexpose as cx
+from coexpose.lab.people import Population
+from coexpose.lab.scenarios import PAPER_SCENARIOS, draw
+from coexpose.methods.bkmr.dense import dense_likelihood, kernel
+from coexpose.results import contrasts
+from coexpose.sampling.chains import Relay
+
+DATA = Path(__file__).parents[1] / "tests" / "data"
+SHORT = {"chains": 2, "warmup": 50, "draws": 100, "ess": 100, "jobs": 1}
+REPLICATES = 100
+
+
+def report(name, rows):
+    columns = pd.DataFrame(rows).astype(float).items()
+    print(f"{name}: " + ", ".join(f"{k} {c.mean():.3f} +- {c.sem():.3f}" for k, c in columns))
+    sys.stdout.flush()
+
+
+def people(name):
+    """The paper's design, or one whose five covariates leave the level of h little in doubt."""
+    study = cx.demo_children() if name == "children" else cx.Study(DATA / name, "y", "z*", "w*")
+    return Population.of(study.cohort)
+
+
+def scenarios(*designs):
+    for design in designs or ("children", "sim_h1.csv"):
+        for name in PAPER_SCENARIOS:
+            rows, population = [], people(design)
+            for replicate in range(REPLICATES):
+                data = draw(population, cx.Scenario(name), 2, replicate)
+                fit = cx.bkmr(data.cohort, seed=replicate, **SHORT)
+                h, selected = fit.predict(), fit.importance()["selected"].to_numpy()
+                rows.append(
+                    {
+                        "true selection": selected[data.active].mean(),
+                        "false selection": selected[~data.active].mean(),
+                        "coverage": ((h["lower"] < data.h) & (data.h < h["upper"])).mean(),
+                        "RMSE": np.sqrt(((h["estimate"] - data.h) ** 2).mean()),
+                    }
+                )
+            report(f"{design}, {name}", rows)
+
+
+def weak(*slopes):
+    """Every exposure has the same small slope, in residual SDs per SD."""
+    population = people("sim_h1.csv")
+    for slope in map(float, slopes or (0.05, 0.1, 0.2)):
+        rows, scenario = [], cx.Scenario(lambda x: x.sum(axis=1), active=7, effect=slope)
+        for replicate in range(REPLICATES):
+            cohort = draw(population, scenario, 2, replicate).cohort
+            truth = slope * np.diff(cohort.quantiles(np.array([0.5, 0.75])), axis=0).sum()
+            row = cx.bkmr(cohort, seed=replicate, **SHORT).overall().loc[0.75]
+            covered = row["lower"] < truth < row["upper"]
+            rows.append({"coverage": covered, "estimate / truth": row["estimate"] / truth})
+        report(f"slopes of {slope}", rows)
+
+
+PROPER = cx.BkmrPrior(
+    inclusion=(2, 1),
+    kernel_variance=(3, 2),
+    subject_variance=(3, 6),
+    residual_precision=(4, 4),
+    shared_slope=0,
+    intercept=False,
+    scale_outcome=False,
+)
+
+
+def from_the_prior(family, subjects, rng, n=40):
+    z = stats.zscore(rng.normal(size=(n, 3)), ddof=1)
+    r = (rng.random(3) < rng.beta(2, 1)) * 10 ** rng.uniform(-2, 1, 3)
+    variance, subject = rng.gamma(3, 1 / 2), np.arange(n) % (n // 4)
+    h = rng.multivariate_normal(np.zeros(n), variance * kernel(r, z.T.copy(), z.T.copy()))
+    eta = h + subjects * rng.normal(0, rng.gamma(3, 1 / 6) ** 0.5, n)[subject]
+    sigma = rng.gamma(4, 1 / 4) ** -0.5 if family == "gaussian" else 1
+    size, death = rng.exponential() ** -2, rng.exponential(np.exp(-eta))
+    y = {
+        "gaussian": sigma * rng.normal(eta),
+        "logit": eta > rng.logistic(size=n),
+        "probit": eta > rng.normal(size=n),
+        "poisson": rng.poisson(np.exp(eta)),
+        "negbin": rng.poisson(np.exp(eta) * rng.gamma(size, 1 / size, n)),
+        "cox": death < np.quantile(death, 0.7),
+    }[family]
+    table = pd.DataFrame(z).add_prefix("z").assign(y=y, time=death, id=subject)
+    options = {
+        "outcome": cx.Survival("time", "y") if family == "cox" else "y",
+        "family": family if family in ("gaussian", "poisson", "negbin") else None,
+        "subject": "id" if subjects else None,
+    }
+    return cx.Study(table, exposures="z*", **options), r[0], variance, sigma * (h[0] - h[1])
+
+
+def ranks(*families):
+    """Simulation-based calibration. Every other data set has random intercepts."""
+    for family in families or ("gaussian", "logit", "probit", "poisson", "negbin", "cox"):
+        rng, found = np.random.default_rng(1), []
+        while len(found) < REPLICATES:
+            link = "probit" if family == "probit" else None
+            try:
+                study, *truths = from_the_prior(family, len(found) % 2, rng)
+            except cx.InputError:  # a constant outcome; choosing by the data keeps ranks uniform
+                continue
+            fit = cx.bkmr(study, link=link, prior=PROPER, seed=len(found), **SHORT)
+            h, chains = fit.response(study.cohort.z[:2]).values, fit.posterior
+            draws = [chains.pooled("r")[:, 0], chains.pooled("lambda"), h[:, 0] - h[:, 1]]
+            gaps = [values - truth for values, truth in zip(draws, truths, strict=True)]
+            found.append(
+                [np.mean(g < -1e-3) + rng.random() * np.mean(abs(g) <= 1e-3) for g in gaps]
+            )
+        table = pd.DataFrame(found, columns=["r", "lambda", "a contrast"])
+        tests = (f"{k} {stats.kstest(c, 'uniform').pvalue:.2f}" for k, c in table.items())
+        inside = table["a contrast"].between(0.025, 0.975).mean()
+        print(f"{family}: p of uniform ranks: {', '.join(tests)}; coverage {inside}", flush=True)
+
+
+def large_study(case, n=3_000):
+    rng, p = np.random.default_rng(3), {"correlated": 18, "twelve": 20}.get(case, 7)
+    shared = {"correlated": 0.8}.get(case, 0.3)
+    z = np.sqrt(1 - shared) * rng.normal(size=(n, p)) + np.sqrt(shared) * rng.normal(size=(n, 1))
+    z = stats.zscore(np.exp(z)) if case == "lognormal" else z
+    a, b, c, d = z.T[:4]
+    h = {
+        "linear": a - b + c - d + 0.7 * a * b - 0.5 * c * d,
+        "sigmoid": 2 * special.expit([3 * a, 5 * b, -5 * c]).sum(axis=0) - 0.4 * a * b,
+        "step": np.array([-2, -1, 0, 2])[2 * (a > 0) + (b > 0)],
+        "lognormal": np.log1p(a - a.min()) - 0.5 * np.sqrt(b - b.min()) + 0.05 * c,
+        "correlated": 0.2 * a + 0.1 * b + 0.15 * np.tanh(c) + 0.05 * d**2,
+        "twelve": 0.2 * z[:, :8].sum(axis=1) + 0.4 * np.tanh(z[:, 8:12]).sum(axis=1) + 0.15 * a * b,
+    }[case]
+    table = pd.DataFrame(z).add_prefix("z").assign(w=rng.normal(size=n))
+    return cx.Study(table.assign(y=rng.normal(h + table["w"])), "y", "z*", ["w"])
+
+
+def exact_moments(working, theta, rows, weights):
+    """The dense log-likelihood, and the contrasts' means and variances given theta."""
+    value, normal, factor, white = dense_likelihood(working, theta)
+    upper, variance = np.triu(normal)[:-1, :-1], theta[-2]
+    beta = solve_triangular(upper, normal[:-1, -1])
+    cross = variance * weights @ kernel(theta, rows, working.z)
+    pulls = solve_triangular(factor, cross.T, trans="T", check_finite=False)
+    direct = np.zeros((len(beta), len(weights)))
+    direct[-1] = weights @ rows.sum(axis=0) * working.border[-2, 0] / working.z[:, 0].sum()
+    left = direct - white[:-1] @ pulls
+    spread = variance * np.diag(weights @ kernel(theta, rows, rows) @ weights.T)
+    spread = spread - (pulls**2).sum(0) + (solve_triangular(upper, left, trans="T") ** 2).sum(0)
+    sigma2 = (working.rate + normal[-1, -1] ** 2 / 2) / (working.shape - 1)
+    return value, white[-1] @ pulls + beta @ left, sigma2 * spread
+
+
+def large(*cases):
+    """The fit to 3,000 rows, against 500 of its draws reweighted by the dense likelihood."""
+    for case in cases or ("sigmoid", "step", "lognormal", "correlated", "twelve"):
+        study, relay, began = large_study(case), Relay(), time.process_time()
+        fit, cohort = cx.bkmr(study, seed=1, jobs=1, relay=relay), study.cohort
+        seconds, route = time.process_time() - began, relay.finished[-1][0].route
+        r, variance = fit.posterior.pooled("r", 500), fit.posterior.pooled("lambda", 500)
+        thetas = np.column_stack([r, variance, np.zeros(len(r))])
+        asked = [contrasts.overall(cohort, cohort.names), contrasts.single(cohort)]
+        profiles = np.concatenate([one.profiles for one in asked], axis=1)
+        rows, weights = contrasts.Contrasts(None, profiles).distinct()
+        moments = [
+            exact_moments(route.working, t, rows.T.copy(), weights.toarray()) for t in thetas
+        ]
+        exact, means, variances = map(np.array, zip(*moments, strict=True))
+        share = special.softmax(exact - [route.value(route.fine, theta) for theta in thetas])
+        scale = np.linalg.lstsq(np.c_[cohort.x, np.ones(cohort.n)], cohort.y)[1][0]
+        scale = np.sqrt(scale / (cohort.n - 2))
+        mean = scale * share @ means
+        sd = np.sqrt(share @ (scale**2 * (variances + means**2)) - mean**2).clip(1e-12)
+        ours = pd.concat([fit.overall(), fit.single()])
+        ours, mean, sd = ours[sd > 1e-9], mean[sd > 1e-9], sd[sd > 1e-9]
+        print(
+            f"{case}: {seconds:.0f} s, converged {fit.converged}, reported error {fit.error:.2f}; "
+            f"weights keep {1 / (share @ share) / len(share):.0%}; largest change in a PIP "
+            f"{abs(share @ (r > 0) - (r > 0).mean(axis=0)).max():.3f}, in an effect "
+            f"{(abs(ours['estimate'] - mean) / sd).max():.3f} SD, in an SD "
+            f"{abs(ours['se'] / sd - 1).max():.1%}",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", cx.CoexposeWarning)
+    {check.__name__: check for check in (scenarios, weak, ranks, large)}[sys.argv[1]](*sys.argv[2:])

@@ -1,0 +1,151 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import coexpose as cx
+from coexpose.methods.bkmr import method, route
+
+Z, W = [f"z{j}" for j in range(1, 8)], ["w1", "w2"]
+QUICK = {"seed": 1, "ess": 100}
+
+
+@pytest.fixture(scope="module")
+def table(simulated):
+    return simulated("sim_h2")
+
+
+@pytest.fixture(scope="module")
+def fit(table):
+    return cx.bkmr(cx.Study(table, "y", Z, "w*"), **QUICK)
+
+
+def curved(n, seed=0):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.normal(size=(n, 4)), columns=["a", "b", "c", "age"])
+    table["h"] = np.tanh(table["a"]) + 0.3 * table["a"] * table["b"]
+    eta = table["h"] + 0.5 * table["age"]
+    return table.assign(y=eta + rng.normal(size=n), ill=eta + rng.logistic(size=n) > 0)
+
+
+def test_the_defaults_find_the_active_exposures(fit, table):
+    importance, h = fit.importance(), fit.predict()
+    assert fit.converged
+    assert importance["selected"].sum() == 3
+    np.testing.assert_allclose(importance["prior_pip"], 1 / 8)
+    assert np.sqrt(np.mean((h["estimate"] - table["h_true"]) ** 2)) < 0.55
+    assert {"included", "r", "lambda"} <= {name.split("[")[0] for name in fit.diagnostics().index}
+
+
+def test_units_and_order_do_not_matter(fit, table):
+    changed = table.assign(y=3400 + 500 * table["y"], z1=1e6 * table["z1"], w1=table["w1"] + 2020)
+    other = cx.bkmr(cx.Study(changed[::-1], "y", Z[::-1], "w*"), **QUICK)
+    np.testing.assert_allclose(other.importance()["pip"][Z], fit.importance()["pip"], atol=0.15)
+    ours, theirs = fit.overall(), other.overall() / 500
+    assert (abs(ours["estimate"] - theirs["estimate"]) <= 0.4 * ours["se"]).all()
+
+
+def test_one_seed_gives_one_result_from_chains_that_differ(fit, table):
+    again = cx.bkmr(cx.Study(table, "y", Z, "w*"), jobs=1, **QUICK)
+    pd.testing.assert_frame_equal(again.single(), fit.single(), check_exact=True)
+    assert len({chain.tobytes() for chain in fit.posterior.draws["lambda"]}) == 4
+
+
+@pytest.mark.filterwarnings("ignore::coexpose.ConvergenceWarning")
+@pytest.mark.parametrize("outcome", ["y", "ill"])
+def test_a_resumed_run_gives_the_draws_of_an_unbroken_one(outcome, tmp_path, monkeypatch):
+    study, options = cx.Study(curved(60), outcome, ["a", "b"]), {"seed": 1, "draws": 20, "jobs": 1}
+    whole, advance, calls = cx.bkmr(study, **options), method.BkmrSampler.advance, iter(range(99))
+
+    def dying(*arguments):
+        if next(calls) == 14:
+            raise KeyboardInterrupt
+        return advance(*arguments)
+
+    monkeypatch.setattr(method.BkmrSampler, "advance", dying)
+    with pytest.raises(KeyboardInterrupt):
+        cx.bkmr(study, checkpoint=tmp_path / "run.nc", **options)
+    resumed = cx.bkmr(study, checkpoint=tmp_path / "run.nc", **options)
+    np.testing.assert_array_equal(resumed.posterior.draws["r"], whole.posterior.draws["r"])
+
+
+def test_nothing_is_selected_among_65_idle_exposures():
+    table = pd.DataFrame(np.random.default_rng(1).normal(size=(100, 66))).add_prefix("z")
+    fit = cx.bkmr(cx.Study(table.rename(columns={"z0": "y"}), "y", "z*"), **QUICK)
+    assert fit.converged
+    assert not fit.importance()["selected"].any()
+
+
+@pytest.mark.filterwarnings("ignore::coexpose.CoexposeWarning")
+def test_tied_binary_and_identical_exposures_fit():
+    table = curved(200)
+    table = table.assign(rare=[3.0, 5.0] + [0.0] * 198, sign=table["b"] > 0, copy=table["a"])
+    fit = cx.bkmr(cx.Study(table, "y", ["a", "copy", "rare", "sign"]), **QUICK)
+    single = fit.single()
+    assert fit.converged
+    assert fit.importance()["pip"][["a", "copy"]].sum() >= 1
+    assert single.loc["rare", "estimate"].isna().all()
+    assert single.loc["rare", "note"].str.contains("coincide").all()
+
+
+def test_near_duplicate_rows_with_a_binary_outcome_fit():
+    table = curved(40)
+    table = pd.concat([table, table.assign(a=table["a"] + 1e-9)], ignore_index=True)
+    fit = cx.bkmr(cx.Study(table, "ill", ["a", "b"]), **QUICK)
+    assert fit.converged
+    assert np.isfinite(fit.overall().to_numpy()).all()
+
+
+@pytest.mark.filterwarnings("ignore::coexpose.CoexposeWarning")
+def test_a_frequency_of_two_is_a_row_present_twice():
+    table = curved(50)
+    counted = cx.bkmr(cx.Study(table.assign(k=2), "ill", ["a", "b"], frequency="k"), **QUICK)
+    twice = cx.bkmr(cx.Study(pd.concat([table] * 2, ignore_index=True), "ill", ["a", "b"]), **QUICK)
+    first, second = counted.overall(), twice.overall()
+    assert (abs(first["estimate"] - second["estimate"]) <= 0.5 * first["se"]).all()
+    np.testing.assert_allclose(first["se"], second["se"], rtol=0.25)
+
+
+@pytest.mark.parametrize("outcome", ["y", "ill"])
+def test_the_basis_for_large_cohorts_gives_the_exact_posterior(outcome, monkeypatch):
+    study = cx.Study(curved(250), outcome, ["a", "b", "c"], ["age"])
+    exact = cx.bkmr(study, seed=1, ess=300)
+    monkeypatch.setattr(route, "DENSE_ROWS", 100)
+    fit = cx.bkmr(study, seed=1, ess=300)
+    assert fit.converged
+    assert 0 < fit.diagnostics()["approximation_error"].iloc[0] < route.ERROR_LIMIT
+    np.testing.assert_allclose(fit.importance()["pip"], exact.importance()["pip"], atol=0.12)
+    ours, theirs = fit.predict(), exact.predict()
+    assert (abs(ours["estimate"] - theirs["estimate"]) < 0.3 * theirs["se"]).all()
+    np.testing.assert_allclose(ours["se"], theirs["se"], rtol=0.2)
+    with pytest.raises(cx.InputError, match="'a' = 50 is far outside"):
+        fit.contrast({"a": 50}, {"a": 0})
+
+
+def test_a_basis_that_cannot_grow_enough_is_not_converged(monkeypatch):
+    monkeypatch.setattr(route, "DENSE_ROWS", 100)
+    monkeypatch.setattr(route, "MOST_TERMS", 4)
+    with pytest.warns(cx.ConvergenceWarning):
+        fit = cx.bkmr(cx.Study(curved(400), "y", ["a", "b", "c"]), **QUICK)
+    assert not fit.converged
+    assert "too coarse" in fit.summary()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"selection": "hierarchical"}, "needs groups"),
+        ({"selection": "some"}, "selection='some'"),
+        ({"link": "probit"}, "binary outcome"),
+        ({"prior": "flat"}, "prior='flat'"),
+        ({"iterations": 10}, "no option 'iterations'"),
+    ],
+)
+def test_bad_requests_are_refused(table, options, message):
+    with pytest.raises(cx.InputError, match=message):
+        cx.bkmr(cx.Study(table, "y", Z, W), **options)
+
+
+def test_a_covariate_that_separates_the_outcome_is_named():
+    table = curved(80).assign(marker=lambda t: t["ill"] + 0.1 * t["age"])
+    with pytest.raises(cx.InputError, match="marker"):
+        cx.bkmr(cx.Study(table, "ill", ["a", "b"], ["marker"]))

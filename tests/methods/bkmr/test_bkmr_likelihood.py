@@ -1,0 +1,70 @@
+"""Each fast likelihood against the plain one."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from coexpose.methods.bkmr.basis import Plan, build_basis
+from coexpose.methods.bkmr.check import pivoted_likelihood
+from coexpose.methods.bkmr.dense import dense_likelihood, kernel
+from coexpose.methods.bkmr.reduced import reduced_likelihood, select_terms, sum_rows
+from coexpose.methods.bkmr.working import Working
+
+
+def working_model(seed, n, subjects):
+    rng = np.random.default_rng(seed)
+    z = rng.normal(size=(3, n))
+    border = np.array([np.ones(n), rng.normal(size=n), z.sum(axis=0) / n, np.sin(z[0]) + z[1]])
+    border[-1] += rng.normal(size=n)
+    subject = rng.permutation(np.arange(n) % (n // 3)) if subjects else np.empty(0, np.int64)
+    return Working(z, rng.uniform(0.5, 2, n), border, subject, (n - 2) / 2, 0.1)
+
+
+def plain_kernel(r, z):
+    return np.exp(-np.tensordot(r, (z[:, None] - z[:, :, None]) ** 2, 1))
+
+
+def plain_likelihood(working, theta):
+    roots, subject = np.sqrt(working.weights), working.subject
+    shared = theta[-1] * (subject[:, None] == subject) if len(subject) else 0
+    prior = theta[-2] * plain_kernel(theta[:-2], working.z) + shared
+    covariance = np.eye(len(roots)) + prior * np.outer(roots, roots)
+    x, y = (working.border[:-2] * roots).T, working.border[-1] * roots
+    inverse = np.linalg.inv(covariance)
+    information = x.T @ inverse @ x
+    residual = y - x @ np.linalg.solve(information, x.T @ inverse @ y)
+    determinants = np.linalg.slogdet(covariance)[1] + np.linalg.slogdet(information)[1]
+    squares = residual @ inverse @ residual
+    return -determinants / 2 - working.shape * np.log(working.rate + squares / 2)
+
+
+@given(
+    seed=st.integers(0, 99),
+    subjects=st.booleans(),
+    r=st.lists(st.one_of(st.just(0.0), st.floats(0.01, 50)), min_size=3, max_size=3),
+    variances=st.lists(st.floats(0.01, 100), min_size=2, max_size=2),
+)
+def test_the_dense_likelihood_is_the_plain_one(seed, subjects, r, variances):
+    working, theta = working_model(seed, 30, subjects), np.array([*r, *variances])
+    z = working.z
+    np.testing.assert_allclose(kernel(theta, z, z), plain_kernel(theta[:3], z), atol=1e-12)
+    assert dense_likelihood(working, theta)[0] == pytest.approx(plain_likelihood(working, theta))
+
+
+@pytest.mark.parametrize("subjects", [False, True])
+def test_the_basis_and_its_check_approach_the_dense_likelihood(subjects):
+    working, rng = working_model(1, 500, subjects), np.random.default_rng(2)
+    states = np.exp(rng.normal([-1.5, -3, -4, 1, -1], 0.4, (8, 5)))
+    states[::2, 2] = 0
+    terms, tables = build_basis(working.z, working.weights, states, 0.01, Plan(120, 0.1, 1e-4, 900))
+    sums = sum_rows(working, partial(terms.at, splines=terms.splines()))
+    for theta in states:
+        exact = dense_likelihood(working, theta)[0]
+        selected = select_terms(tables, theta, 1e-7)
+        assert reduced_likelihood(working, sums, selected, theta[-1])[0] == pytest.approx(
+            exact, abs=0.05
+        )
+        assert pivoted_likelihood(working, theta) == pytest.approx(exact, abs=0.1)
