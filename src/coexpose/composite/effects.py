@@ -14,7 +14,8 @@ from coexpose.numerics.estimates import Estimate, Normal
 from coexpose.results import contrasts
 from coexpose.results.contrasts import Contrasts
 from coexpose.results.mixture import TIED, MixtureFit
-from coexpose.results.tables import Scale, add_note
+from coexpose.results.standardisation import standardised
+from coexpose.results.tables import Scale, add_note, estimate_table, is_risk
 
 TOGETHER = "(all exposures)"
 CAPTION = (
@@ -44,14 +45,18 @@ class Effects:
         """(k, p) what a linear model multiplies its slopes by."""
         return self.asked.profiles[0] - self.asked.profiles[1]
 
-    def estimate(self, fit: MixtureFit, part: int) -> Estimate:
+    def estimate(self, fit: MixtureFit, part: int, scale: Scale = "link") -> Estimate:
+        """On a scale where effects add: the link's, the risk's or the log risk's."""
         rows, weights = self.asked.distinct()
+        if is_risk(scale):
+            return standardised(fit, rows, scale, part).combine(weights)
         return fit.remembered_response(rows, part).combine(weights)
 
     def table(
         self, fit: MixtureFit, estimate: Estimate, level: float, scale: Scale
     ) -> pd.DataFrame:
-        table = fit.table(estimate, self.asked.index, level, scale)
+        tabulate = estimate_table if is_risk(scale) else fit.table
+        table = tabulate(estimate, self.asked.index, level, scale)
         table["p_value"] = as_normal(estimate).p_values()
         return add_note(table, self.asked.empty, TIED)
 
@@ -78,4 +83,6 @@ def effects(fit: Any, level: float = 0.95, scale: Scale = "link") -> pd.DataFram
     if hasattr(type(fit), "key"):
         return stack({k: effects(own, level, scale) for k, own in fit.fits.items()}, fit.key)
     asked = Effects.of(fit)
-    return fit.by_part(lambda part: asked.table(fit, asked.estimate(fit, part), level, scale))
+    return fit.by_part(
+        lambda part: asked.table(fit, asked.estimate(fit, part, scale), level, scale)
+    )

@@ -67,7 +67,10 @@ class OutcomesFit(Stack):
 
     def data_lines(self) -> list[str]:
         sizes = listed((f"{name} ({fit.n:,} rows)" for name, fit in self.fits.items()), 30)
-        return [f"Each outcome was fitted to the rows that have it: {sizes}."]
+        return [f"Each outcome was fitted to the rows that have it: {sizes}.", *self._failed()]
+
+    def _failed(self) -> list[str]:
+        return [f"Not fitted. {why}" for why in self.failures.values()]
 
     def discoveries(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
         """By (outcome, exposure): interquartile effects, with `q_value` across the outcomes.
@@ -96,7 +99,7 @@ class OutcomesFit(Stack):
         return self._modification_test if name == "modification_test" else found
 
     def alerts(self) -> list[str]:
-        return [*super().alerts(), *(f"Not fitted. {why}" for why in self.failures.values())]
+        return [*super().alerts(), *self._failed()]
 
     def findings(self) -> list[str]:
         table, picked = self.discoveries(), self.importance()["selected"]

@@ -13,11 +13,11 @@ from coexpose.composite.differences import Differences, overall_test, shared_slo
 from coexpose.composite.effects import CAPTION, TOGETHER, Effects, as_normal, effects
 from coexpose.composite.stack import Stack, stack, stacked_table
 from coexpose.data.wording import listed
-from coexpose.errors import check_choice
-from coexpose.numerics.estimates import Estimate
-from coexpose.numerics.multiplicity import q_values
+from coexpose.numerics.estimates import Estimate, Normal
+from coexpose.numerics.multiplicity import FALSE_DISCOVERY_RATE, q_values
 from coexpose.results.fit import Exhibit
 from coexpose.results.mixture import MixtureFit
+from coexpose.results.standardisation import Link
 from coexpose.results.summary import format_number
 from coexpose.results.tables import Scale
 from coexpose.sampling.parallel import one_blas_thread
@@ -62,6 +62,10 @@ class SubgroupFit(Stack, MixtureFit):
         return self.first.ratio_name
 
     @property
+    def outcome_link(self) -> Link | None:
+        return self.first.outcome_link
+
+    @property
     def effect_label(self) -> str:
         return self.first.effect_label
 
@@ -95,12 +99,11 @@ class SubgroupFit(Stack, MixtureFit):
 
     def modification(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
         """By (level, exposure): each of `effects` minus that in the first level, with `p_value`."""
-        check_choice("scale", scale, ["link", "ratio", "percent"])
 
         def one(k: int) -> pd.DataFrame:
             return self.first.by_part(
                 lambda part: self._asked.table(
-                    self.first, self._differences[part].against_first(k), level, scale
+                    self.first, self._differences(part, scale).against_first(k), level, scale
                 )
             )
 
@@ -116,7 +119,7 @@ class SubgroupFit(Stack, MixtureFit):
         single = index != TOGETHER
 
         def one(part: int) -> pd.DataFrame:
-            p, q = self._differences[part].p_values(), np.full(len(index), np.nan)
+            p, q = self._differences(part).p_values(), np.full(len(index), np.nan)
             q[single] = q_values(p[single])
             overall = overall_test(None if single[0] else p[0], p[single])
             columns = {"p_value": np.r_[overall, p], "q_value": np.r_[np.nan, q]}
@@ -129,22 +132,19 @@ class SubgroupFit(Stack, MixtureFit):
         return Effects.of(self.first)
 
     @cached_property
-    def _differences(self) -> list[Differences]:
-        fits, asked = list(self.fits.values()), self._asked
+    def _shared(self) -> Normal | None:
         with one_blas_thread():
-            shared = shared_slopes(self.cohort, [fit.cohort for fit in fits])
-        return [
-            Differences.of(
-                [as_normal(asked.estimate(fit, part)) for fit in fits], shared, asked.shifts, part
-            )
-            for part in range(len(self.parts) // len(fits))
-        ]
+            return shared_slopes(self.cohort, [fit.cohort for fit in self.fits.values()])
+
+    def _differences(self, part: int, scale: Scale = "link") -> Differences:
+        levels = [as_normal(self._asked.estimate(fit, part, scale)) for fit in self.fits.values()]
+        return Differences.of(levels, self._shared, self._asked.shifts, part)
 
     def findings(self) -> list[str]:
         if self.first.parts is not None or not self.converged:
             return []
         tests, picked = self.modification_test(), self.importance()["selected"]
-        differing = listed(tests.index[tests["q_value"] <= 0.05], 12)
+        differing = listed(tests.index[tests["q_value"] <= FALSE_DISCOVERY_RATE], 12)
         return [
             *(
                 f"Selected where {self.modifier} is {name}: "

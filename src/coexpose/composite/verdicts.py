@@ -21,7 +21,7 @@ def _cases(table: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
 
 def _picks(importance: pd.DataFrame) -> Iterator[tuple[str, pd.Series]]:
     # Profile regression marks what shapes its clusters, which is no claim about the outcome.
-    for name, part, rows in _cases(importance.drop("profiles", errors="ignore")):
+    for name, part, rows in _cases(importance.drop("profiles", level=0, errors="ignore")):
         if len(rows) > 1:
             yield name + part, rows["selected"].astype(bool)
 

@@ -12,15 +12,36 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
 from coexpose.numerics.designs import Dense
-from coexpose.numerics.estimates import Draws, Normal
+from coexpose.numerics.estimates import Draws, Interval, Normal
 from coexpose.numerics.families import Family
 from coexpose.sampling.linearisation import linearised
 
 LEAST_SHARE = 1e-3  # a direction that the data inform less than this is left as it is
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Corrected(Normal):
+    """Its t intervals are widened to hold the pseudo-posterior's own.
+
+    Where shrinkage has drawn an estimate to zero, only the draws' long tail shows the doubt.
+    """
+
+    draws: Draws
+
+    def combine(self, weights: Array | sparse.sparray) -> Self:
+        root, draws = (weights @ self.root.T).T, self.draws.combine(weights)
+        return type(self)(weights @ self.mean, root, self.df, draws=draws)
+
+    def interval(self, level: float) -> Interval:
+        designed, own = super().interval(level), self.draws.interval(level)
+        return designed._replace(
+            lower=np.minimum(designed.lower, own.lower), upper=np.maximum(designed.upper, own.upper)
+        )
 
 
 @dataclass(frozen=True)
@@ -49,9 +70,9 @@ class Correction:
         design = linearised(cohort, np.zeros(len(shares)), scores)
         return cls(kept, axes, shares.clip(max=1), design.root, design.df)
 
-    def __call__(self, draws: Draws) -> Normal:
+    def __call__(self, draws: Draws) -> Corrected:
         root = draws.values[self.kept]
         root = (root - root.mean(axis=0)) / np.sqrt(len(root) - 1)
         along = self.axes.T @ root
         root -= (self.axes * (1 - np.sqrt(1 - self.shares))) @ along
-        return Normal(draws.mean, np.vstack([root, self.design @ along]), self.df)
+        return Corrected(draws.mean, np.vstack([root, self.design @ along]), self.df, draws=draws)

@@ -85,5 +85,6 @@ class WeightedFit(MixtureFit):
             f"{effect:.2f}). The data's part of each posterior variance was then replaced by its "
             f"design-based variance{f', clustered by {unit.name}' if unit else ''}"
             f"{f', within strata of {cohort.strata.name}' if cohort.strata else ''} (the "
-            "infinitesimal jackknife), with t intervals on the design's degrees of freedom."
+            "infinitesimal jackknife), with t intervals on the design's degrees of freedom, "
+            "widened where needed to hold the pseudo-posterior's own."
         )
