@@ -94,9 +94,9 @@ def main(samples=200, outcome="y", *methods):
                 rows.append([*fitted(method, study, seed).overall().loc[0.75], truth])
             estimate, se, lower, upper, truth = np.array(rows).T
             print(
-                f"{method}, {name}: truth {truth.mean():.3f}, bias {(estimate - truth).mean():.3f}, "
-                f"SD {(estimate - truth).std():.3f}, se {se.mean():.3f}, "
-                f"coverage {((lower < truth) & (truth < upper)).mean():.3f}",
+                f"{method}, {name}: truth {truth.mean():.3f}, "
+                f"bias {(estimate - truth).mean():.3f}, SD {(estimate - truth).std():.3f}, "
+                f"se {se.mean():.3f}, coverage {((lower < truth) & (truth < upper)).mean():.3f}",
                 flush=True,
             )
 

@@ -89,6 +89,13 @@ def test_a_reference_level_and_a_ratio(people):
     assert fit["female"].n + fit["male"].n == fit.n
 
 
+def test_modification_of_risk_differences(people):
+    fit = cx.linear(study(people, "case"))
+    risks = fit.single(scale="difference")["estimate"].xs(0.5, level="others_at")
+    found = fit.modification(scale="difference")["estimate"]["male"].iloc[1:]
+    assert_allclose(found, risks["male"] - risks["female"], atol=1e-9)
+
+
 def test_separate_models_have_no_overall_difference(people):
     fit = cx.linear(study(people), one_at_a_time=True)
     assert fit.modification_test().index.tolist() == [ANY, "a", "b", "c"]
@@ -101,9 +108,12 @@ def test_with_a_survey_non_detects_and_blanks(method, people, tmp_path):
     roles = {"exposures": ["metal", "b", "c"], "log": "metal", "survey": SURVEY}
     options = SHORT[method] | {"seed": 1, "imputations": 5}
     fit = getattr(cx, method)(study(data, missing="impute", **roles), **options)
-    full = getattr(cx, method)(study(people, **roles), **options)
-    found, known = (one.modification().loc[("male", "metal")] for one in (fit, full))
-    assert found["estimate"] == pytest.approx(known["estimate"], abs=1.5 * known["se"])
+    assert fit.modification().loc[("male", "metal"), "lower"] > 0
+    copies = cx.impute(study(data, missing="impute", **roles), 5, seed=1)
+    for own, copy in zip(fit["male"].copies, copies, strict=True):
+        men = copy[data["sex"] == "male"]
+        assert_allclose(own.cohort.exposures[0].values, men["metal"])
+        assert_allclose(own.cohort.x[:, 0], men["age"])
     assert fit.n == 400
     assert "imputed 5 times" in fit.methods_paragraph()
     quartiles = [own.cohort.quantiles(np.array([0.25])) for own in fit.fits.values()]

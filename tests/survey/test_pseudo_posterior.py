@@ -64,6 +64,13 @@ def test_copies_of_a_row_in_one_unit_add_no_certainty(simulated):
     assert_allclose(often.importance()["pip"], once.importance()["pip"], atol=0.1)
 
 
+def test_a_risk_difference_has_an_interval_on_its_own_scale(simulated):
+    surveyed = study(simulated("sim_survey"), "case")
+    fits = cx.npb(surveyed, False, seed=1, draws=100), cx.linear(surveyed)
+    found, known = (fit.overall(scale="difference").loc[0.75] for fit in fits)
+    assert_allclose(found, known, atol=1.5 * known["se"])
+
+
 def test_the_scale_of_the_weights_is_immaterial(simulated):
     data = simulated("sim_survey")
     first, second = (

@@ -89,25 +89,21 @@ class Comparison(Stack):
         self, group: str | None = None, *, level: float = 0.95, scale: Scale = "link"
     ) -> pd.DataFrame:
         """Each method's overall effect, then the "stacked" one."""
-        return self._blended(
-            lambda fit, scale: fit.overall(group, level=level, scale=scale), level, scale
-        )
+        return self._blended(lambda fit: fit.overall(group, level=level, scale=scale), level, scale)
 
     def single(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
         """Each method's single-exposure effects, then the "stacked" ones."""
-        return self._blended(lambda fit, scale: fit.single(level=level, scale=scale), level, scale)
+        return self._blended(lambda fit: fit.single(level=level, scale=scale), level, scale)
 
     def effects(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
         """By (method, exposure): interquartile effects, of the mixture and of each exposure."""
-        return self._blended(lambda fit, scale: effects(fit, level, scale), level, scale)
+        return self._blended(lambda fit: effects(fit, level, scale), level, scale)
 
     def modification(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
         """Each method's differences between the modifier's levels, then the "stacked" ones."""
         if not isinstance(self.first, SubgroupFit):
             raise InputError("The study has no modifier. Give it one with cx.Study(modifier=...).")
-        return self._blended(
-            lambda fit, scale: fit.modification(level=level, scale=scale), level, scale
-        )
+        return self._blended(lambda fit: fit.modification(level=level, scale=scale), level, scale)
 
     def scores(self) -> pd.DataFrame:
         """By method: held-out `deviance` for each person, and the `weight` in the stack.
@@ -135,11 +131,11 @@ class Comparison(Stack):
         return verdicts.disagreements(self.importance(), table)
 
     def _blended(
-        self, table: Callable[[Any, Scale], pd.DataFrame], level: float, scale: Scale
+        self, table: Callable[[Any], pd.DataFrame], level: float, scale: Scale
     ) -> pd.DataFrame:
         if not self.common:
             raise InputError("No method here has effects on the outcome's usual scale.")
-        tables = {name: table(self.fits[name], scale) for name in self.common}
+        tables = {name: table(self.fits[name]) for name in self.common}
         if self.validation is not None:
             weights = dict(zip(self.validation.methods, self.validation.weights, strict=True))
             used = [(w, unscaled(tables[name], scale)) for name, w in weights.items() if w > 0]

@@ -8,7 +8,7 @@ bias of shrinkage. The data's part is replaced by the variance of the influences
 units. Under a flat prior that leaves the ordinary linearisation.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -24,21 +24,26 @@ from coexpose.sampling.linearisation import linearised
 LEAST_SHARE = 1e-3  # a direction that the data inform less than this is left as it is
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False)
 class Corrected(Normal):
     """Its t intervals are widened to hold the pseudo-posterior's own.
 
     Where shrinkage has drawn an estimate to zero, only the draws' long tail shows the doubt.
     """
 
-    draws: Draws
+    # Not an argument, so that `replace`, which may change the scale, leaves the draws behind.
+    draws: Draws | None = field(default=None, init=False)
+
+    def holding(self, draws: Draws | None) -> Self:
+        object.__setattr__(self, "draws", draws)
+        return self
 
     def combine(self, weights: Array | sparse.sparray) -> Self:
-        root, draws = (weights @ self.root.T).T, self.draws.combine(weights)
-        return type(self)(weights @ self.mean, root, self.df, draws=draws)
+        return super().combine(weights).holding(self.draws and self.draws.combine(weights))
 
     def interval(self, level: float) -> Interval:
-        designed, own = super().interval(level), self.draws.interval(level)
+        designed = super().interval(level)
+        own = designed if self.draws is None else self.draws.interval(level)
         return designed._replace(
             lower=np.minimum(designed.lower, own.lower), upper=np.maximum(designed.upper, own.upper)
         )
@@ -75,4 +80,4 @@ class Correction:
         root = (root - root.mean(axis=0)) / np.sqrt(len(root) - 1)
         along = self.axes.T @ root
         root -= (self.axes * (1 - np.sqrt(1 - self.shares))) @ along
-        return Corrected(draws.mean, np.vstack([root, self.design @ along]), self.df, draws=draws)
+        return Corrected(draws.mean, np.vstack([root, self.design @ along]), self.df).holding(draws)
