@@ -64,9 +64,7 @@ def run(folder, method, prior, short, replicates=0, jobs=1):
     file = folder / f"{method}{f'-{prior}' * CONTENDERS[method].bayesian}.checkpoint"
     if not replicates and file.exists():
         with open_store(file) as store:
-            cells = (store.results(f"{method} in {name}", 10**9) for name in PAPER_SCENARIOS)
-            stored = set.intersection(*({number for number, _ in cell} for cell in cells))
-        replicates = min(set(range(len(stored) + 1)) - stored)
+            replicates = store.complete([f"{method} in {name}" for name in PAPER_SCENARIOS])
     if not replicates:
         return None
     options = {"prior": prior, "checkpoint": file, "seed": SEED, "jobs": jobs}

@@ -14,6 +14,7 @@ from coexpose.lab.choice import recommend
 from coexpose.lab.contenders import CONTENDERS
 from coexpose.lab.people import Population
 from coexpose.lab.scenarios import PRESETS, draw
+from coexpose.sampling import chains
 
 QUICK = {"seed": 1, "jobs": 1}
 METALS = ["lead", "cadmium", "mercury", "arsenic", "selenium"]
@@ -117,6 +118,26 @@ def test_a_resumed_run_fits_only_what_is_missing(study, tmp_path, monkeypatch):
     resumed = cx.simulate(study, None, ["lm", "lm_int"], 3, checkpoint=path, jobs=1)
     assert len(calls) == 16
     assert untimed(resumed).equals(untimed(whole))
+
+
+def test_ctrl_c_inside_a_chain_stores_no_half_fit(study, tmp_path, monkeypatch):
+    asked = {"scenarios": "linear", "methods": "npbr", "replicates": 3, **QUICK}
+    whole, sample = cx.simulate(study, **asked), chains._Runner._sample
+
+    def interrupt_second(runner):
+        ending = sample(runner)
+        if next(count) == 1:
+            raise KeyboardInterrupt
+        return ending
+
+    monkeypatch.setattr(chains._Runner, "_sample", interrupt_second)
+    count = iter(range(99))
+    with pytest.warns(cx.CoexposeWarning, match="interrupted after 1 of 3"):
+        assert untimed(cx.simulate(study, **asked)).equals(untimed(whole).iloc[:1])
+    count = iter(range(99))
+    with pytest.raises(KeyboardInterrupt):
+        cx.simulate(study, **asked, checkpoint=tmp_path / "run")
+    assert untimed(cx.simulate(study, **asked, checkpoint=tmp_path / "run")).equals(untimed(whole))
 
 
 def test_resuming_something_else_is_refused_by_name(study, tmp_path):

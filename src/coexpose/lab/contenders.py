@@ -1,5 +1,6 @@
 """The methods that the lab compares, and how one fit is scored against the truth."""
 
+import threading
 import time
 import warnings
 from collections.abc import Mapping
@@ -7,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from numba.core import event
 
 import coexpose as cx
 from coexpose.arrays import Array
@@ -60,13 +62,35 @@ def as_in_paper(method: str) -> Contender:
     return replace(contender.given(prior=priors.get(method, "mmpack")), as_paper=True)
 
 
+class _Clock(event.Listener):
+    """This thread's CPU time, without what Numba takes to compile or load code."""
+
+    def __init__(self) -> None:
+        self.thread, self.depth, self.began = threading.get_ident(), 0, time.thread_time()
+
+    def on_start(self, _: Any) -> None:
+        if threading.get_ident() == self.thread:
+            self.began -= time.thread_time() * (self.depth == 0)
+            self.depth += 1
+
+    def on_end(self, _: Any) -> None:
+        if threading.get_ident() == self.thread:
+            self.depth -= 1
+            self.began += time.thread_time() * (self.depth == 0)
+
+
 def score(contender: Contender, data: DataSet, seed: int) -> list[float] | str:
     """`MEASURES` of one fit, NaN where one does not apply; or why the fit failed."""
     getattr(cx, contender.function)  # imported before the clock starts
-    began = time.thread_time()
+    clock = _Clock()
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with (
+            warnings.catch_warnings(action="ignore"),
+            event.install_listener("numba:compiler_lock", clock),
+        ):
             fit = contender.fit(data.cohort, seed)
+            if fit.interrupted:
+                raise KeyboardInterrupt  # a fit that was cut short must not be stored
             truth, (estimate, lower, upper) = _response(contender, fit, data.h)
             selected, products = _selected(contender, fit)
             quartiles = fit.response(data.cohort.quantiles(np.array([0.25, 0.75])))
@@ -86,7 +110,7 @@ def score(contender: Contender, data: DataSet, seed: int) -> list[float] | str:
         float(selected.any()),
         float(overall.lower[0] > 0 or overall.upper[0] < 0),
         float(fit.converged),
-        time.thread_time() - began,
+        time.thread_time() - clock.began,
     ]
 
 

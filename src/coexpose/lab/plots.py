@@ -31,7 +31,8 @@ class SimulationPlots(Plots[Simulation]):
                 )
                 ends = ends.clip(0, None if name == "rmse" else 1)
                 if mean.notna().any():
-                    ends = ends[mean.notna()]
+                    # Every scenario stays, so that its colour is the same in all panels.
+                    ends = ends[mean.notna().groupby(level="method").transform("any")]
                 forest(panel, ends, _PANELS[name], None)
                 panel.set_xlim((0, None) if name == "rmse" else (-0.03, 1.03))
                 if name == "coverage":

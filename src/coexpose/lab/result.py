@@ -23,6 +23,16 @@ if TYPE_CHECKING:
 
 TOGETHER = "all scenarios"
 _MOST_FAILURES = 20
+_EXPOSURES = {
+    "tsr": "{:.0%} of active exposures selected",
+    "fsr": "{:.0%} of inactive ones selected",
+}
+_FIGURES = {  # what is said of the best method, by its question's measure
+    "rmse": {"rmse": "an RMSE of {:.2f}", "coverage": "{:.0%} coverage by its 95% intervals"},
+    "tsr": _EXPOSURES,
+    "fsr": _EXPOSURES,
+    "tsr_int - fsr_int": {"tsr_int": "{:.0%} of true products", "fsr_int": "{:.0%} of false ones"},
+}
 
 
 @record("lab.Simulation")
@@ -129,29 +139,27 @@ class Simulation(Fit):
 
     def findings(self) -> list[str]:
         """The recommendations over all scenarios, in words."""
-        table, label = self.recommendations(), TOGETHER if len(self.scenarios) > 1 else None
-        label = label or next(iter(self.scenarios))
-        sentences = []
+        table, sentences = self.recommendations(), []
+        means = self.table().groupby(level="method").mean()
         for (scenario, question), row in zip(table.index, table.to_dict("records"), strict=True):
-            if scenario != label:
+            if scenario != (TOGETHER if len(self.scenarios) > 1 else scenario):
                 continue
-            verdict = f"use {row['method']}"
-            if row["within_noise"]:
-                verdict = (
-                    f"{row['method']} did best, but its lead over "
-                    f"{listed(row['within_noise'].split(', '))} is within the simulation's noise"
-                )
-            figure = f"{row['measure']} {row['value']:.2f}"
-            if row["measure"] == "rmse":
-                own = self.table()["coverage"].xs(row["method"], level="method")
-                figure += f"; its 95% intervals covered {own.mean():.0%}"
-            sentences.append(f"To {question.lower()}, {verdict} ({figure}).")
+            best, own = row["method"], means.loc[row["method"]]
+            figures = [words.format(own[name]) for name, words in _FIGURES[row["measure"]].items()]
+            known = listed(figure for figure in figures if "nan" not in figure)
+            if close := listed(row["within_noise"].split(", "), 10):
+                verdict = f"{best} did best ({known}), but its lead over {close} is within noise"
+            else:
+                verdict = f"use {best} ({known})"
+            sentences.append(f"To {question.lower()}, {verdict}.")
         return sentences
 
     def summary(self) -> Summary:
         """The recommendations, and the tables behind them."""
         tables = {e.title: getattr(self, e.name)() for e in self.exhibits() if e.in_summary}
-        return Summary.of(self.title, [*self.data_lines(), self.status, *self.findings()], tables)
+        return Summary.of(
+            self.title, [*self.data_lines(), self.status, *self.notes, *self.findings()], tables
+        )
 
     def grouping(self) -> pd.DataFrame:
         """How well the fixed profiles separate the exposures, and how many clusters those have."""
@@ -215,7 +223,7 @@ class Simulation(Fit):
             Exhibit(
                 "recommendations", "Recommendations", recommendations, figure=False, in_summary=True
             ),
-            Exhibit("table", "All measures", "Means with 95% Monte Carlo intervals.", table=False),
+            Exhibit("table", "All measures", "Means with 95% Monte Carlo intervals.", folded=True),
             Exhibit("accuracy", "The response", accuracy, figure=False, in_summary=True),
             Exhibit("selection", "Selection", selection, figure=False, in_summary=True),
             Exhibit("cost", "Time and convergence", "CPU seconds a fit.", figure=False),

@@ -91,8 +91,10 @@ def simulate(
         for label, scenario in chosen.items()
         for method, contender in contenders.items()
     }
-    shape = (len(chosen), len(contenders), replicates, len(MEASURES))
-    check_memory(f"{replicates:,} replicates", 32.0 * np.prod(shape, dtype=float), "Run fewer.")
+    shape = (len(chosen), len(contenders))
+    check_memory(
+        f"{replicates:,} replicates", 32.0 * len(cells) * replicates * len(MEASURES), "Run fewer."
+    )
     with one_blas_thread():
         settings = _settings(people, chosen, contenders)
         for method in options or {}:
@@ -100,14 +102,24 @@ def simulate(
     with cluster(scheduler), open_store(checkpoint) as store:
         workers, seed = count_jobs(jobs), store.seed(seed)
         store.require(seed, settings)
-        run_replicates(Plan(people, cells, seed), list(cells), replicates, store, workers, progress)
+        plan, notes = Plan(people, cells, seed), []
+        try:
+            run_replicates(plan, list(cells), replicates, store, workers, progress)
+        except KeyboardInterrupt:
+            # With a checkpoint nothing is lost. Without one, keep the data sets that are whole.
+            if checkpoint is not None or not (whole := store.complete(list(cells))):
+                raise
+            notes.append(f"The run was interrupted after {whole:,} of {replicates:,} data sets.")
+            warnings.warn(notes[0], CoexposeWarning, stacklevel=2)
+            replicates = whole
         scores, reasons, messages = _collect(store, list(cells), replicates)
     result = Simulation(
         cohort=cohort,
+        notes=tuple(notes),
         scenarios={label: _described(scenario) for label, scenario in chosen.items()},
         methods=tuple(contenders),
-        scores=scores.reshape(shape),
-        reasons=reasons.reshape(shape[:-1]),
+        scores=scores.reshape(*shape, replicates, -1),
+        reasons=reasons.reshape(*shape, replicates),
         messages=messages,
         people=len(people.z),
         prior=prior or "default",

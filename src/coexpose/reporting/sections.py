@@ -153,7 +153,8 @@ def _item(
         function = getattr(owner, exhibit.name)
         return function(**exhibit.arguments, **({"scale": scale} if scalable(function) else {}))
 
-    item = Item(name, exhibit.title, exhibit.caption, folded=exhibit.name == "diagnostics")
+    folded = exhibit.folded or exhibit.name == "diagnostics"
+    item = Item(name, exhibit.title, exhibit.caption, folded=folded)
     try:
         if exhibit.table:
             item = replace(item, table=call(fit, scale))

@@ -45,6 +45,7 @@ class Exhibit:
     figure: bool = True
     in_summary: bool = False
     arguments: Mapping[str, Any] = field(default_factory=dict)
+    folded: bool = False  # the report shows the table only when it is opened
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

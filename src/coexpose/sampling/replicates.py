@@ -79,6 +79,11 @@ class Store:
         for replicate, value in self.database.execute(query, (cell, replicates)):
             yield replicate, json.loads(value)
 
+    def complete(self, cells: Sequence[str]) -> int:
+        """How many of the first replicates every cell has."""
+        found = set.intersection(*({k for k, _ in self.results(cell, 2**62)} for cell in cells))
+        return min(set(range(len(found) + 1)) - found)
+
 
 @contextmanager
 def open_store(path: Checkpoint) -> Iterator[Store]:

@@ -235,4 +235,6 @@ def _analyse(
     seed = int(stream(settings.seed, number, 1).integers(2**31))
     sampler = sampler_of(solution, model, layout, monitored=1)
     posterior = run_chains(sampler, chains=1, draws=_DRAWS, seed=seed, jobs=1, progress=False)
+    if posterior.ending == "interrupted":
+        raise KeyboardInterrupt  # a fit that was cut short must not be stored
     return Draws(per * posterior.pooled("coefficients")[:, [column]])
