@@ -1,7 +1,8 @@
 """A fitted profile regression: its best partition, and what is averaged over it."""
 
+from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
@@ -29,6 +30,8 @@ class ProfilesFit(MixtureOfProfiles):
     was then in. Tables leave out clusters of fewer than `smallest` people.
     """
 
+    given: Array | None = None  # (n,) labels to use in place of the best partition's
+
     @property
     def method(self) -> str:
         return "profiles"
@@ -54,10 +57,17 @@ class ProfilesFit(MixtureOfProfiles):
     def exhibits(self) -> list[Exhibit]:
         return exhibits(self)
 
+    def aligned(self, first: Self) -> Self:
+        return replace(self, given=first.labels().to_numpy())
+
     @cached_property
     def _best(self) -> tuple[Array, Array, pd.Index]:
         """Each row's position among the G best clusters; their (S, G, W) overlaps; their labels."""
         partitions, effect = self.posterior.pooled("partition"), self.posterior.pooled("effect")
+        if self.given is not None:
+            used, groups = np.unique(self.given, return_inverse=True)
+            overlap = overlaps(partitions, effect.shape[1], groups)
+            return groups, overlap, pd.Index(used, name="cluster")
         used, groups = np.unique(partitions[least_squares_draw(partitions)], return_inverse=True)
         overlap = overlaps(partitions, effect.shape[1], groups)
         risk = np.einsum("sgw,sw->g", overlap, effect) / overlap[0].sum(axis=1)

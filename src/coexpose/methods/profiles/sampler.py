@@ -19,7 +19,6 @@ from coexpose.methods.profiles.kernel.layout import (
     EFFECT,
     EXPOSURE,
     FIRST,
-    GAUSSIAN,
     MEANS,
     SCORE,
     WEIBULL,
@@ -33,6 +32,9 @@ from coexpose.sampling.chains import Sampler, Trace
 from coexpose.sampling.memory import check_memory
 from coexpose.storage.records import record
 
+SWEEPS = 10  # between draws
+OUTCOME_ROUNDS = 12  # without supervision, for the outcome's parameters to settle on a partition
+MOST_KEPT = 400  # partitions a chain
 STARTS = ((2, 0.5), (50, 9.5), (20, 3.5), (8, 6.5))  # clusters and alpha, by chain
 
 
@@ -78,7 +80,7 @@ class ProfileSampler(Sampler[State]):
         fixed: int | None,
     ) -> None:
         n, width = int(clustered.sum()), int(coding.edges[-1])
-        self.most_kept = 400 if n <= 10_000 else 200
+        self.most_kept = MOST_KEPT if n <= 10_000 else MOST_KEPT // 2
         check_memory(
             f"Profile regression of {n:,} rows on {len(cohort.exposures)} exposures",
             8 * 6 * n * width + 8 * 100 * self.most_kept * width + 32 * n * self.most_kept,
@@ -102,13 +104,11 @@ class ProfileSampler(Sampler[State]):
         shape, rate = prior.alpha if prior.alpha_range is None else (1, 0)
         low, high = prior.alpha_range or (0, math.inf)
         self.weights = Weights(fixed is not None, *map(float, (shape, rate, low, high)))
-        # Without supervision the outcome's parameters must settle anew for each partition.
-        rounds = 3 if self.outcome.family == GAUSSIAN else 10
         self.schedule = Schedule(
-            sweeps=10,
+            sweeps=SWEEPS,
             splits=1 if n < 1000 else 2,
             births=0 if fixed else 3 + min(n // 200, 20),
-            outcome_rounds=0 if supervised else rounds,
+            outcome_rounds=0 if supervised else OUTCOME_ROUNDS,
             selection=selection,
         )
         self.warmup = int(np.clip(n // 10, 50, 300))
@@ -127,6 +127,8 @@ class ProfileSampler(Sampler[State]):
         labels[founders] = np.arange(len(founders))
         values = np.ones((len(founders), MEANS + 2 * d + len(self.owners)))
         values[:, : MEANS + d] = 0
+        limit = self.profile.sd_limit
+        values[:, MEANS + d : MEANS + 2 * d] = np.where(limit > 0, limit / 2, 1).clip(max=1) ** -2.0
         low, high = self.weights.low, self.weights.high
         shared = np.r_[
             alpha if low < alpha < high else rng.uniform(low, high),
@@ -169,7 +171,6 @@ class ProfileSampler(Sampler[State]):
             taken, count = run(
                 rng,
                 *model,
-                self.owners,
                 self.blanks,
                 clusters,
                 count,
@@ -226,9 +227,17 @@ class ProfileSampler(Sampler[State]):
         totals, natural = np.zeros((2, capacity, features.shape[1]))
         values = np.zeros((capacity, columns))
         values[:count] = state.values
-        rho = state.shared[-len(self.labels["rho"]) :][self.owners]
         return Clusters(
-            features, state.labels, totals, natural, values, rho, np.zeros((3, d + 1, d))
+            features,
+            state.labels,
+            totals,
+            natural,
+            values,
+            rho=np.ones(len(self.owners)),
+            room=np.zeros((3, d + 1, d)),
+            owners=self.owners,
+            tally=np.zeros((len(self.labels["rho"]), 2)),
+            noise=np.zeros(4),
         )
 
     def _state(self, state: State, clusters: Clusters, count: int) -> State:

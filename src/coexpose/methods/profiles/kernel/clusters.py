@@ -75,8 +75,12 @@ def weigh(
         weight = weigh_joint(rng, profile, rho, clusters.room, totals, values, fresh)
     else:
         weight = weigh_independent(rng, profile, rho, totals, values, fresh)
+    d = len(profile.mean)
     for t in range(len(profile.edges) - 1):
-        weight += _weigh_table(profile, rho[len(profile.mean) + t], totals, t)[0]
+        evidence, on = _weigh_table(profile, rho[d + t], totals, t)
+        weight += evidence
+        if fresh:
+            values[MEANS + 3 * d + t] = on == 1 or rng.random() < on
     if effect.supervised:
         a, b = totals[SCORE], totals[EXPOSURE]
         more, values[EFFECT] = weigh_effect(rng, effect, a, b, values[EFFECT], fresh)
@@ -146,25 +150,3 @@ def add_up(clusters: Clusters, count: int) -> None:
             clusters.totals[c, k] = 0.0
     for i in range(len(clusters.labels)):
         add(clusters.features[i], 1.0, clusters.totals[clusters.labels[i]])
-
-
-@lean
-def update_selection(
-    rng: Generator, clusters: Clusters, count: int, owners: Array, rho: Array
-) -> None:
-    """Each exposure's rho, which is 0 or Beta(1/2, 1/2) with equal odds, given its switches."""
-    first = clusters.values.shape[1] - len(owners)
-    for j in range(len(rho)):
-        on, off = 0.5, 0.5
-        for part in range(len(owners)):
-            if owners[part] == j:
-                for c in range(count):
-                    on += clusters.values[c, first + part]
-                    off += 1 - clusters.values[c, first + part]
-        odds = math.exp(math.lgamma(off) - math.lgamma(off + 0.5)) / math.sqrt(math.pi)
-        rho[j] = 0.0
-        if on > 0.5 or rng.random() * (1 + odds) < odds:
-            share = rng.standard_gamma(on)
-            rho[j] = share / (share + rng.standard_gamma(off))
-    for part in range(len(owners)):
-        clusters.rho[part] = rho[owners[part]]

@@ -94,3 +94,6 @@ class Clusters(NamedTuple):
     values: Array  # (capacity, 1 + 3 d + tables)
     rho: Array  # (parts,) the chance that a switch is on
     room: Array  # (3, d + 1, d) for small matrices
+    owners: Array  # (parts,) each part's exposure
+    tally: Array  # (exposures, 2) switches that are off and on
+    noise: Array  # (4,) of a supervising Gaussian outcome, as in `collapsed`; otherwise zeros

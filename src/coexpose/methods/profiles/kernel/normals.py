@@ -186,12 +186,15 @@ def weigh_independent(
         values[MEANS + d + j] = precision
         if limit > 0 and precision * limit * limit < 1:
             return -math.inf
+        on = rho[j]
         if seen > 0:
             noise = 1 / (seen * precision)
-            evidence, _ = _weigh_mean(
-                rho[j], total / seen, noise, profile.mean[j], profile.variance[j]
+            evidence, on = _weigh_mean(
+                on, total / seen, noise, profile.mean[j], profile.variance[j]
             )
             weight += evidence - (free * LOG_2PI + math.log(seen)) / 2
+        if fresh:
+            values[MEANS + 2 * d + j] = on == 1 or rng.random() < on
     return weight
 
 

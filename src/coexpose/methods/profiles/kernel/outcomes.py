@@ -7,6 +7,7 @@ from numpy.random import Generator
 
 from coexpose.arrays import Array
 from coexpose.methods.profiles.kernel.clusters import add, copy, dot
+from coexpose.methods.profiles.kernel.collapsed import BASE, PRECISION, SHAPE
 from coexpose.methods.profiles.kernel.effects import log_effect_prior, log_t, weigh_effect
 from coexpose.methods.profiles.kernel.layout import (
     EFFECT,
@@ -84,10 +85,16 @@ def update_quadratic(
         beta[j] = pull[j] + rng.standard_normal()
     solve_upper(gram, beta)
     for c in range(count):
-        noise = math.sqrt(sums[c, 1]) * rng.standard_normal()
-        theta[c] = (sums[c, 0] - dot(cross[c], beta) + noise) / sums[c, 1]
+        error = math.sqrt(sums[c, 1]) * rng.standard_normal()
+        theta[c] = (sums[c, 0] - dot(cross[c], beta) + error) / sums[c, 1]
+    squares = 0.0
     for i in range(n):
         features[i, SCORE] -= features[i, EXPOSURE] * dot(x[i], beta)
+        squares += features[i, SCORE] ** 2
+    if gaussian and effect.supervised:
+        noise = clusters.noise
+        noise[SHAPE], noise[PRECISION] = outcome.gamma[0, 0] + n / 2, weight
+        noise[BASE] = outcome.gamma[0, 1] + squares / weight**2 / 2
 
 
 @lean

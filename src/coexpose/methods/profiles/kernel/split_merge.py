@@ -11,11 +11,14 @@ from numpy.random import Generator
 
 from coexpose.arrays import Array
 from coexpose.methods.profiles.kernel.clusters import add, copy, dot, exchange, pick, realise, weigh
+from coexpose.methods.profiles.kernel.collapsed import correction, enter, enter_all, sharpening
 from coexpose.methods.profiles.kernel.layout import (
     BLEND,
+    EXPOSURE,
     GUIDE,
     HALF,
     MERGED,
+    SCORE,
     SIZE,
     Clusters,
     Effect,
@@ -24,7 +27,8 @@ from coexpose.methods.profiles.kernel.layout import (
 )
 from coexpose.methods.profiles.kernel.weights import log_partition_prior
 
-MOST_REHEARSALS = 7
+MOST_REHEARSALS = 8
+OUTCOME_EMPHASIS = 10.0
 SUREST = 14.0  # log odds of a side; the guides have thinner tails than the posterior
 
 
@@ -60,8 +64,10 @@ def _deal(
     If `given`, the deal is the present one. It is abandoned once it falls below `floor`.
     """
     totals, labels, size = clusters.totals, clusters.labels, len(members)
-    contrast = clusters.natural[HALF]
+    contrast, blend = clusters.natural[HALF], len(totals) + BLEND
     rehearsals = pick(rng, MOST_REHEARSALS + 1)
+    # Half of the time the outcome leads the first rehearsal, to find splits that it alone shows.
+    emphasis = OUTCOME_EMPHASIS if rehearsals and rng.random() < 0.5 else 1.0
     trust = rng.random() ** 2
     # Half of the time the first side starts out like the whole, so that the second stays small.
     lead = size ** -rng.random() if rng.random() < 0.5 else 0.0
@@ -79,15 +85,21 @@ def _deal(
         while start < size:
             stop = min(size, start + 1 + start // 2) if last or turn == 0 else size
             share = (size - start) / size * (trust if last and turn else 1.0)
+            product, both = 1.0, 0.0
             for side in range(2):
-                copy(totals[HALF + side], totals[BLEND])
-                add(totals[GUIDE + side], share, totals[BLEND])
-                realise(rng, profile, effect, clusters, BLEND, turn < 0)
-                clusters.natural[BLEND, SIZE] += math.log(totals[BLEND, SIZE])
+                copy(totals[HALF + side], totals[blend])
+                add(totals[GUIDE + side], share, totals[blend])
+                realise(rng, profile, effect, clusters, blend, turn < 0)
+                product, both = product * totals[blend, SIZE], both + totals[blend, SIZE]
+                clusters.natural[blend, SIZE] += math.log(totals[blend, SIZE])
                 if side:
-                    add(clusters.natural[BLEND], -1.0, contrast)
+                    add(clusters.natural[blend], -1.0, contrast)
                 else:
-                    copy(clusters.natural[BLEND], contrast)
+                    copy(clusters.natural[blend], contrast)
+            sharper = sharpening(clusters.noise, size * product * (contrast[SCORE] / both) ** 2)
+            sharper *= 1.0 if turn else emphasis
+            contrast[SCORE] *= sharper
+            contrast[EXPOSURE] *= sharper
             for place in range(start, stop):
                 row = clusters.features[members[place]]
                 second = 1 / (1 + math.exp(min(max(dot(row, contrast), -SUREST), SUREST)))
@@ -131,6 +143,8 @@ def split_or_merge(
     for c in range(count):
         sizes[c] = totals[c, SIZE]
     ratio = rng.standard_exponential() - log_partition_prior(fixed, sizes, alpha)
+    enter_all(clusters, count)
+    ratio -= correction(clusters)
 
     kept, freed, size = -1, count, 0
     if merge:
@@ -141,12 +155,14 @@ def split_or_merge(
         values[MERGED, 0] = values[kept, 0]
         for row in (kept, freed, MERGED):
             weight = weigh(rng, profile, effect, clusters, row, row < 0)
-            ratio += weight if row < 0 else -weight
+            sign = 1.0 if row < 0 else -1.0
+            ratio += sign * weight
+            enter(clusters, row, sign)
         both = totals[MERGED, SIZE]
         ratio += math.log(count * sizes[kept] * sizes[freed] / (both * (both - 1)))
         sizes[kept], sizes[freed] = both, 0.0
         if not split:
-            ratio += log_partition_prior(fixed, sizes, alpha)
+            ratio += log_partition_prior(fixed, sizes, alpha) + correction(clusters)
             if not ratio > 0:  # the chance of the reverse deal can only lower it
                 return count
         size = _line_up(rng, labels, kept, freed, merge, members)
@@ -169,10 +185,12 @@ def split_or_merge(
         values[HALF, 0] = values[HALF + 1, 0] = values[whole, 0]
         for row in (whole, HALF, HALF + 1):
             weight = weigh(rng, profile, effect, clusters, row, row != whole)
-            ratio += -weight if row == whole else weight
+            sign = -1.0 if row == whole else 1.0
+            ratio += sign * weight
+            enter(clusters, row, sign)
         sizes[parent], sizes[freed] = totals[HALF, SIZE], totals[HALF + 1, SIZE]
         ratio -= math.log(len(sizes) * sizes[parent] * sizes[freed] / (size * (size - 1)))
-        ratio += log_partition_prior(fixed, sizes, alpha)
+        ratio += log_partition_prior(fixed, sizes, alpha) + correction(clusters)
     if not ratio > 0:
         return count
 

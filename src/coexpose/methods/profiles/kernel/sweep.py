@@ -14,7 +14,14 @@ from coexpose.methods.profiles.kernel.clusters import (
     dot,
     realise,
     renew,
-    update_selection,
+)
+from coexpose.methods.profiles.kernel.collapsed import (
+    SHAPE,
+    WORKING_RHO,
+    WORKING_SHAPE,
+    draw_precision,
+    draw_rho,
+    enter_all,
 )
 from coexpose.methods.profiles.kernel.layout import (
     EFFECT,
@@ -76,7 +83,6 @@ def run(
     prior: Weights,
     outcome: Outcome,
     schedule: Schedule,
-    owners: Array,
     blanks: Array,
     clusters: Clusters,
     count: int,
@@ -88,7 +94,7 @@ def run(
     """Fill the rows of `draws`, stopping early if there come to be more than `most` clusters.
 
     `shared` is alpha, the coefficients, the outcome's other parameters and each exposure's rho.
-    `owners` is each part's exposure, and `blanks` the (person, normal) cells to impute.
+    `blanks` are the (person, normal) cells to impute.
     Returns the steps taken and the number of clusters.
     """
     q, n = outcome.x.shape[1], len(clusters.labels)
@@ -108,15 +114,27 @@ def run(
             add_up(clusters, count)
             if last:
                 break
+            # Splits and merges work at stand-ins for the residual precision and for rho.
+            noisy = clusters.noise[SHAPE] > 0
+            if noisy:
+                enter_all(clusters, count)
+                draw_precision(rng, clusters, count, WORKING_SHAPE)
+            for part in range(len(clusters.rho)):
+                clusters.rho[part] = WORKING_RHO if schedule.selection else 1.0
             for _ in range(schedule.splits):
                 count = split_or_merge(
                     rng, profile, effect, clusters, count, prior.fixed, shared[0], room, people
                 )
+            enter_all(clusters, count)
+            if noisy:
+                nuisance[0] = draw_precision(rng, clusters, count, clusters.noise[SHAPE]) ** -0.5
+            if schedule.selection:
+                draw_rho(rng, clusters.tally, rho)
+                for part in range(len(clusters.rho)):
+                    clusters.rho[part] = rho[clusters.owners[part]]
             for c in range(count):
                 renew(rng, profile, effect, clusters, c)
                 realise(rng, profile, effect, clusters, c, not last)
-            if schedule.selection:
-                update_selection(rng, clusters, count, owners, rho)
             for _ in range(schedule.births):
                 count = birth_or_death(rng, profile, effect, clusters, count, shared[0], room)
             for c in range(count):
