@@ -26,7 +26,7 @@ Span = int | tuple[int, int] | None
 
 def risk_table(estimate: Estimate, index: pd.Index, level: float, scale: Scale) -> pd.DataFrame:
     """Log relative risks, or those on `scale`, with the percent change beside them."""
-    check_choice("scale", scale, get_args(Scale))
+    check_choice("scale", scale, ["link", "ratio", "percent"])
     table, percent = (estimate_table(estimate, index, level, s) for s in (scale, "percent"))
     return table.assign(
         percent=percent["estimate"], percent_lower=percent["lower"], percent_upper=percent["upper"]
