@@ -57,7 +57,7 @@ def test_paths_are_relative_to_the_file_and_the_command_line_wins(run):
         ("outcome = 'y'".encode("utf-16"), "UTF-8"),
         (b"outcom = 'y'", "outcom"),
         (b"seed = 'one'", "seed"),
-        (b"outcome = ['a', 'b']", "outcome"),
+        (b"time = ['a', 'b']", "time"),
         (b"[spline]\nage = 3", "age=3"),
         (b"force = true", "force"),
     ],
@@ -100,6 +100,6 @@ NAMES = st.text(st.characters(codec="utf-8", min_codepoint=1), min_size=1, max_s
 def test_any_name_comes_back_as_typed(tmp_path_factory, name):
     folder = tmp_path_factory.getbasetemp()
     variables = parsed(f"--outcome={name}", f"--exposures={name}")["variables"]
-    assert (variables.outcome, variables.exposures) == (name, (name,))
+    assert (variables.outcome, variables.exposures) == ((name,), (name,))
     (folder / "names.toml").write_bytes(config_text("fit", [variables], folder).encode())
     assert parsed("--config", str(folder / "names.toml"))["variables"] == variables

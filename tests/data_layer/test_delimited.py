@@ -110,6 +110,15 @@ def test_a_semicolon_in_every_row_is_not_taken_for_the_delimiter(read):
     assert list(found.iloc[3]) == [3, "Boston; MA", 0.3]
 
 
+@pytest.mark.parametrize("ids", [["007", "07"], ["1" * 22 + "3", "1" * 22 + "4"], ["0x1F", "31"]])
+def test_ids_stay_apart(read, ids):
+    assert list(read("id,x\n{},1\n{},2\n".format(*ids))["id"]) == ids
+
+
+def test_quoted_text_keeps_its_spaces(read):
+    assert list(read('a,b\n1, "said, ""no"""\n2, "x"\n')["b"]) == ['said, "no"', "x"]
+
+
 def test_a_blank_name_does_not_make_the_first_person_the_header(read):
     found = read("a,,c\n1,x,2\n3,y,4\n")
     assert (list(found), len(found)) == (["a", "column 2", "c"], 2)
@@ -126,6 +135,11 @@ def test_an_accent_deep_in_a_long_file_is_decoded(read, encoding):
     content = "site,x\n" + "Lyon,1.5\n" * 500_000 + "Köln,2\n" * 90_000 + "Source: a register\n"
     found = read(content.encode(encoding))
     assert found["site"].value_counts().to_dict() == {"Lyon": 500_000, "Köln": 90_000}
+
+
+def test_a_type_that_changes_deep_in_a_long_file(read):
+    found = read("a,b,c\n" + "1000,,2020-01-31\n" * 300_000 + "0.5,7,2020-02-01\n")
+    assert list(found.iloc[-1]) == [0.5, 7, pd.Timestamp("2020-02-01")]
 
 
 def test_two_encodings_in_one_file_are_refused(read):

@@ -1,11 +1,14 @@
 """Workbooks, the statistical packages' files, and joins."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyreadstat
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import coexpose as cx
 
@@ -41,6 +44,26 @@ def test_each_format_gives_the_same_table_and_a_cut_file_is_refused(tmp_path, su
         path.write_bytes(whole[:size])
         with pytest.raises(cx.InputError, match=r"Cannot read .*table"):
             cx.read(path)
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+@settings(max_examples=25)
+@given(place=st.floats(0, 1, exclude_max=True), byte=st.integers(0, 255))
+def test_any_damage_gives_a_table_or_an_input_error(tmp_path_factory, suffix, place, byte):
+    path = tmp_path_factory.getbasetemp() / f"damaged.{suffix}"
+    WRITERS[suffix](TABLE, path)
+    content = bytearray(path.read_bytes())
+    content[int(place * len(content))] = byte
+    path.write_bytes(content)
+    with suppress(cx.InputError):
+        assert len(cx.read(path))
+
+
+def test_damaged_text_in_a_parquet_file_is_refused(tmp_path):
+    TABLE.to_parquet(path := tmp_path / "table.parquet", compression=None)
+    path.write_bytes(path.read_bytes().replace(b"north", b"nor\xe9h"))
+    with pytest.raises(cx.InputError, match="damaged"):
+        cx.read(path)
 
 
 @pytest.mark.parametrize("suffix", ["xls", "sas7bdat", "rds", "rda", "sav", "parquet"])

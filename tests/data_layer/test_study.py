@@ -164,6 +164,19 @@ def test_a_far_code_for_missing_is_refused_or_if_it_could_be_real_named():
     assert not cx.Study(data, "y", "pb", "age").cohort.notes
 
 
+def test_threads_give_the_same_cohort_and_the_same_first_error(monkeypatch):
+    def made(data):
+        return cx.Study(data, "y", ["pb", "cd"], ["age", "sex"], log="pb").cohort
+
+    alone = made(people())
+    monkeypatch.setattr("coexpose.data.threads._LONG", 0)
+    threaded = made(people())
+    np.testing.assert_array_equal(threaded.z, alone.z)
+    np.testing.assert_array_equal(threaded.x, alone.x)
+    with pytest.raises(cx.InputError, match="'pb' is constant"):
+        made(people().assign(pb=1.0, cd=2.0))
+
+
 def test_tied_and_discrete_exposures_are_neither_refused_nor_duplicates():
     data = people().assign(rare=np.arange(N) == 7)
     found = cohort(data, outcome="ill", exposures=["rare", cx.Category("race")])

@@ -47,6 +47,11 @@ def test_a_narrow_interval_gets_more_digits():
     ]
 
 
+def test_rounding_error_is_not_shown_as_a_limit():
+    table = pd.DataFrame({"estimate": [-0.0021], "lower": [-3e-14], "upper": [3e-14]})
+    assert with_interval(table) == ["−0.00210 (0 to 0)"]
+
+
 def test_cells_for_reading():
     table = pd.DataFrame(
         {"estimate": [-1.23456, np.nan], "lower": [-2.0, np.nan], "upper": [np.inf, np.nan]},

@@ -79,7 +79,7 @@ def repeated_rows(cohort: Cohort, positions: Array) -> list[str]:
     variables += [cohort.subject, cohort.visit]
     columns = [variable.values for variable in variables if variable is not None]
     # A cheap key on a few columns leaves few rows to compare in full.
-    key = sum(np.nan_to_num(column) * np.sqrt(k + 2) for k, column in enumerate(columns[:6]))
+    key = np.nan_to_num(sum(column * np.sqrt(k + 2) for k, column in enumerate(columns[:6])))
     ordered = np.sort(key)
     suspects = np.flatnonzero(pd.Series(key).isin(ordered[1:][np.diff(ordered) == 0]))
     rows = pd.DataFrame({k: column[suspects] for k, column in enumerate(columns)})
@@ -107,7 +107,7 @@ def missing_codes(variables: Iterable[Variable]) -> list[str]:
     """A few rows at -999 are enough to flatten an effect. 999 could be real, so it only warns."""
     doubts = []
     for variable in variables:
-        for end in (np.fmin.reduce(variable.values), np.fmax.reduce(variable.values)):
+        for end in variable.extremes:
             if not _CODE.fullmatch(f"{end:.7g}") or not _stands_apart(end, variable.values):
                 continue
             rows = counted((variable.values == end).sum(), "row")

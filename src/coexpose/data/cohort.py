@@ -41,6 +41,11 @@ class Variable:
         """(n,) true for a non-detect."""
         return np.zeros(len(self.values), bool) if self.limits is None else ~np.isnan(self.limits)
 
+    @cached_property
+    def extremes(self) -> tuple[float, float]:
+        """The least and the greatest value; NaN if all are missing."""
+        return np.fmin.reduce(self.values), np.fmax.reduce(self.values)
+
     def take(self, rows: Array) -> "Variable":
         """A copy of the rows given, as positions or as a mask."""
         rows = np.asarray(rows)

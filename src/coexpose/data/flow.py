@@ -6,6 +6,7 @@ import numpy as np
 
 from coexpose.arrays import Array
 from coexpose.data.cohort import FlowStep, Variable
+from coexpose.data.threads import by_column
 from coexpose.data.wording import counted, listed
 from coexpose.errors import InputError
 
@@ -33,11 +34,12 @@ class Flow:
         """One step for these variables, which counts the blanks in each."""
         anywhere = np.zeros_like(self.kept)
         blanks = {}
-        for variable in filter(None, variables):
-            blank = np.isnan(variable.values) & self.kept
-            if blank.any():
-                blanks[variable.name] = int(blank.sum())
-                anywhere |= blank
+        given = list(filter(None, variables))
+        found = by_column(lambda v: np.flatnonzero(np.isnan(v.values)), given, len(self.kept))
+        for variable, rows in zip(given, found, strict=True):
+            if count := int(self.kept[rows].sum()):
+                blanks[variable.name] = count
+                anywhere[rows] = True
         names = sorted(blanks, key=lambda name: -blanks[name])
         counts = listed(f"{name} ({blanks[name]:,})" for name in names)
         if blanks and self._refuse_missing:

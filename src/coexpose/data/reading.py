@@ -61,7 +61,7 @@ def read(
     delimiter = "\t" if delimiter in ("\\t", "tab") else delimiter
     _check_options(header, delimiter, decimal, encoding, dates)
 
-    files = [Path(each).expanduser() for each in paths]
+    files = [Path(os.path.expanduser(each)) for each in paths]  # noqa: PTH111 (Path's can raise)
     sources = [file.name for file in files]
     if len(set(sources)) < len(sources):
         sources = [str(file) for file in files]

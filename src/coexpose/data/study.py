@@ -25,6 +25,7 @@ from coexpose.data.several import describe_outcomes, each_outcome
 from coexpose.data.sizes import check_size
 from coexpose.data.table import Table
 from coexpose.data.terms import Binary, Category, Limit, Smooth, Survey, Survival, Term
+from coexpose.data.threads import by_column
 from coexpose.data.variables import (
     category,
     covariate,
@@ -108,14 +109,14 @@ class Study:
             }
             exposure_terms, covariate_terms, groups = _terms(table, exposures, covariates, besides)
             _refuse_two_roles(response, exposure_terms, covariate_terms)
-            z = [
-                _exposure(table, name, term, scales.get(name, "none"), limits.get(name))
-                for name, term in exposure_terms.items()
-            ]
-            x = [
-                covariate(table, name, term, scales.get(name, "none"), limits.get(name))
-                for name, term in covariate_terms.items()
-            ]
+
+            def column(name: str) -> Variable:
+                read = _exposure if name in exposure_terms else covariate
+                term = exposure_terms.get(name) or covariate_terms.get(name)
+                return read(table, name, term, scales.get(name, "none"), limits.get(name))
+
+            z = by_column(column, exposure_terms, table.n)
+            x = by_column(column, covariate_terms, table.n)
 
             flow = Flow(table.n, refuse_missing=missing == "error")
             if design:
@@ -138,15 +139,17 @@ class Study:
                 fields["subject"] = fields["subject"].renumbered()
             response = response.settled(kept)
             notes = list(table.notes)
+
+            def settled(exposure: Variable) -> Variable:
+                reference = getattr(exposure_terms[exposure.name], "reference", None)
+                return settle(exposure, kept, "exposure", reference)
+
             cohort = Cohort(
                 family=response.family,
                 outcome=response.variable,
                 time=response.time,
                 entry=response.entry,
-                exposures=tuple(
-                    settle(v, kept, "exposure", getattr(exposure_terms[v.name], "reference", None))
-                    for v in z
-                ),
+                exposures=tuple(by_column(settled, z, table.n)),
                 covariates=tuple(
                     settle_covariate(
                         v, covariate_terms[v.name], kept, notes, counts and counts.values[kept]

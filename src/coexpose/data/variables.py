@@ -84,7 +84,7 @@ def settle(variable: Variable, rows: Array, role: str, reference: object = None)
     variable = variable.take(rows).without_empty_levels()
     dropped -= len(variable.values)
     name, values = variable.name, variable.values
-    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    low, high = variable.extremes
     if np.isnan(low):
         raise InputError(f"The {role} {name!r} is missing in every analysed row. Leave it out.")
     if variable.limits is not None and (variable.censored | np.isnan(values)).all():

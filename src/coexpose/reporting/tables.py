@@ -112,6 +112,8 @@ def _estimates(table: pd.DataFrame) -> list[tuple[str, str]]:
     """Each estimate and its interval, with the digits to tell 1.002 from 1.004."""
     rows = []
     for values in table[["estimate", "lower", "upper"]].to_numpy(float, na_value=np.nan).tolist():
+        # An exposure that is seldom in the model has limits of zero, give or take rounding.
+        values = [0.0 if 0 < 1e9 * abs(v) < min(abs(values[0]), 1) else v for v in values]
         width = values[2] - values[1]
         narrow = 1e-9 < width < math.inf
         estimate, lower, upper = (

@@ -9,7 +9,7 @@ from coexpose.errors import InputError
 
 def write_atomically(path: str | os.PathLike[str], content: bytes, *, private: bool) -> None:
     """Replace `path` with `content` in one step. A `private` file is for its owner's eyes only."""
-    target = Path(path).expanduser()
+    target = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises for an unknown ~user)
     draft = target.parent / f".coexpose-{secrets.token_hex(8)}.part"
     mode = 0o600 if private else 0o666
     try:

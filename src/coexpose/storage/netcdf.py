@@ -43,7 +43,7 @@ def read_record(path: str | os.PathLike[str], kind: str, holds: type = object) -
     """Open a file that `write_record` wrote, which `holds` a value of that class."""
     import xarray as xr
 
-    source = Path(path).expanduser()
+    source = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises for an unknown ~user)
     if not source.is_file():
         raise InputError(f"There is no file {source}. Check the path.")
     damaged = InputError(

@@ -26,6 +26,7 @@ _HEAD = 1 << 22  # bytes searched for the layout: several rows of the widest tab
 _BLOCK = 1 << 18  # bytes
 _SNIFFED = 5_000  # characters
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_ID = re.compile("0[0-9]+|0[xX].*|[0-9]{16,}")  # as numbers, two of these could become one
 _NOT_TEXT = (
     "It is not text in UTF-8, UTF-16 or Windows-1252, or it holds NUL characters. Give it its "
     "format's usual extension, or name its encoding with encoding= (--encoding)."
@@ -58,10 +59,12 @@ def read_delimited(
     point: str = decimal or ("," if marks == {","} else ".")
     if delimiter == ";" and not marks and not decimal:
         marks, point = {".", ","}, "\1"  # either is likely, so both stay text
+    codes = {str(k) for row in body[:50] for k, cell in enumerate(row) if _ID.fullmatch(cell)}
     data = data.slice(len("".join(lines[:skipped]).encode()))
     if any(f'{delimiter} "' in line for line in lines[skipped:]):
-        mark = delimiter.encode()
-        data = pa.py_buffer(re.sub(re.escape(mark) + b' +"', mark + b'"', data.to_pybytes()))
+        # Arrow sees a quote only at the very start of a cell. Quoted text is passed over.
+        spaced = f'({re.escape(delimiter)}) +(?=")|("[^"\n]*")'.encode()
+        data = pa.py_buffer(re.sub(spaced, rb"\1\2", data.to_pybytes()))
     ending = data[-10_000:].to_pybytes().decode(errors="replace")
     quoted = any(b'"' in block for block in _blocks(data))
 
@@ -74,18 +77,18 @@ def read_delimited(
             return "error"
         return "skip"
 
-    def parse(handler: Callable[[Any], str] | None) -> pa.Table:
-        return arrow_csv.read_csv(
-            pa.BufferReader(data),
+    def options(types: dict[str, Any], handler: Any = None, threads: bool = False) -> Any:
+        return (
             arrow_csv.ReadOptions(
                 column_names=[str(k) for k in range(len(names))],
-                block_size=_HEAD,
-                use_threads=handler is None and data.size > _HEAD,
+                block_size=_HEAD if handler else _HEAD // 4,  # short blocks stay in the cache
+                use_threads=threads,
             ),
             arrow_csv.ParseOptions(
                 delimiter=delimiter, newlines_in_values=quoted, invalid_row_handler=handler
             ),
             arrow_csv.ConvertOptions(
+                column_types=types | dict.fromkeys(codes, pa.string()),
                 null_values=MISSING_MARKS,
                 strings_can_be_null=True,
                 decimal_point=point,
@@ -94,19 +97,30 @@ def read_delimited(
         )
 
     ragged: list[Any] = []
+    table = _read_if_regular(data, options) if data.size > _HEAD else None
     try:
-        try:
-            table = parse(None)
-        except pa.ArrowInvalid:
-            table = parse(skip_or_refuse)  # on one thread, which knows the numbers of the rows
+        if table is None:  # one thread knows the numbers of the rows
+            table = arrow_csv.read_csv(pa.BufferReader(data), *options({}, skip_or_refuse))
     except pa.ArrowInvalid as error:
         raise InputError(_why_unparsed(ragged, len(names), bool(body), error)) from error
+    data = None  # the frame reuses its memory
     if pa.binary() in table.schema.types:
         raise UnicodeError("it begins as UTF-8, and goes on in another encoding")
     if quoted:
         _refuse_swallowed_rows(table, names, delimiter)
     frame = table.to_pandas(date_as_object=False, split_blocks=True, self_destruct=True)
     return frame.set_axis(names, axis="columns"), marks
+
+
+def _read_if_regular(data: pa.Buffer, options: Callable[..., Any]) -> pa.Table | None:
+    """A long table on every core, unless a row is ragged or breaks the first rows' types."""
+    try:
+        with arrow_csv.open_csv(pa.BufferReader(data), *options({})) as first:
+            # While Arrow is unsure of a type, it holds on to the whole file's parsed text.
+            types = {field.name: field.type for field in first.schema if field.type != pa.null()}
+        return arrow_csv.read_csv(pa.BufferReader(data), *options(types, threads=True))
+    except pa.ArrowInvalid:
+        return None
 
 
 def _blocks(data: pa.Buffer) -> Iterator[bytes]:
@@ -155,7 +169,7 @@ def _sniff(lines: list[str], spaces: bool) -> str:
     if len(sample) > _SNIFFED:
         sample = typical[middle][:_SNIFFED]
     try:
-        return sniffer.sniff(sample, "\t;|, " if spaces else "\t;|,").delimiter
+        return sniffer.sniff(sample.replace("'", ""), "\t;|, " if spaces else "\t;|,").delimiter
     except csv.Error as error:
         raise InputError(
             "Its cells are not separated by commas, semicolons or tabs throughout. "

@@ -105,7 +105,9 @@ def read_parquet(path: Path) -> pd.DataFrame:
         rows, columns = file.metadata.num_rows, file.metadata.num_columns
         check_size("It", rows, "rows", "Analyse a sample.")
         check_memory("It", 16 * rows * columns, "Keep only the columns that you need.")
-        frame = file.read().to_pandas(date_as_object=False)
+        table = file.read()
+    table.validate(full=True)  # damaged text would otherwise fail wherever it is first used
+    frame = table.to_pandas(date_as_object=False)
     return frame.reset_index() if any(frame.index.names) else frame
 
 

@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Collection, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import pandas as pd
 from coexpose.data.cells import as_list, distinct_text, is_number, label, name_key, parse_cells
 from coexpose.data.dates import AmbiguousDatesError, DateOrder, parse_dates
 from coexpose.data.files.numerals import Mark, marks_shown, plain_numerals
+from coexpose.data.threads import by_column
 from coexpose.errors import CoexposeWarning, InputError
 
 _DATE = (
@@ -87,32 +88,35 @@ def interpret(
 ) -> pd.DataFrame:
     """Text columns as the numbers or dates that they spell, and missing marks blanked."""
     columns = [column for _, column in frame.items()]
-    with ThreadPoolExecutor() as pool:
-        distinct = {
-            k: pool.submit(distinct_text, column)
-            for k, column in enumerate(columns)
-            if column.dtype == object or isinstance(column.dtype, pd.StringDtype)
-        }
-    texts = {}
+    found = enumerate(by_column(_texts, columns, len(frame)))
+    texts = {k: distinct for k, distinct in found if distinct is not None}
     for k, column in enumerate(columns):
         marks = marks_of(na, str(column.name))
-        if k in distinct:
-            try:
-                codes, text = distinct[k].result()
-            except InputError:
-                continue  # nested values matter only if the column is used
+        if k in texts:
+            codes, text = texts[k]
             texts[k] = codes, text.mask(text.isin(marks), "")
             shown = shown | marks_shown(text.head(200))
         elif isinstance(column.dtype, pd.CategoricalDtype):
             marked = [level for level in column.cat.categories if label(level) in marks]
             columns[k] = column.cat.remove_categories(marked)
-    for k, (codes, text) in texts.items():
-        name = str(columns[k].name)
+
+    def typed(k: int) -> pd.Series:
+        name, (codes, text) = str(columns[k].name), texts[k]
         cells = _typed(plain_numerals(name, text, decimal, shown).rename(name), dates)
-        columns[k] = pd.Series(cells.array.take(codes), frame.index, name=name, copy=False)
+        return pd.Series(cells.array.take(codes), frame.index, name=name, copy=False)
+
+    for k, column in zip(texts, by_column(typed, texts, len(frame)), strict=True):
+        columns[k] = column
     columns = [without_marks(column, marks_of(na, str(column.name))) for column in columns]
     table = pd.DataFrame(dict(enumerate(columns)), copy=False)
     return table.set_axis(frame.columns, axis="columns").reset_index(drop=True)
+
+
+def _texts(column: pd.Series) -> tuple[np.ndarray, pd.Series] | None:
+    if column.dtype == object or isinstance(column.dtype, pd.StringDtype):
+        with suppress(InputError):  # nested values matter only if the column is used
+            return distinct_text(column)
+    return None
 
 
 def _typed(text: pd.Series, order: DateOrder | None) -> pd.Series:

@@ -1,0 +1,18 @@
+"""The columns of a long table, worked on side by side."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+T, R = TypeVar("T"), TypeVar("R")
+_LONG = 100_000  # rows, below which threads cost more than they save
+_MOST = 8  # threads: the work is bound by memory
+
+
+def by_column(function: Callable[[T], R], columns: Iterable[T], rows: int) -> list[R]:
+    """As `map`, with the first column's error if several fail. Data never leave this process."""
+    if rows < _LONG:
+        return list(map(function, columns))
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST)) as pool:
+        return list(pool.map(function, columns))
