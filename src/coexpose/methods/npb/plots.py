@@ -32,5 +32,5 @@ class NpbPlots(MixturePlots["NpbFit"]):
         pairs = self.fit.sharing()["probability"].unstack("first")
         matrix = pairs.reindex(index=names[1:], columns=names[:-1])
         with self.canvas(ax, size=matrix_size(matrix)) as (panel,):
-            heat_map(panel, matrix, "Probability of a shared coefficient", (0, 1))
+            heat_map(panel, matrix, "Probability of sharing", (0, 1))
         return panel
