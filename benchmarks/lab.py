@@ -1,4 +1,4 @@
-"""The simulation lab's cost, speed-up and memory: python -m benchmarks.lab [cost|workers|memory]."""
+"""The lab's cost, speed-up and memory: python -m benchmarks.lab [cost|workers|memory]."""
 
 import subprocess
 import sys
