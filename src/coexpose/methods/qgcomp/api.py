@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -174,8 +173,7 @@ def _bootstrap(
     solution, matrix, names = model.solution, model.terms.matrix, model.terms.names
     design, exposures = solution.design, together.any(axis=0)
     together = together - model.terms.centres * exposures
-    influence = cache(solution.influence)
-    rare: list[set[str]] = []  # the covariate terms that each awkward resample could not estimate
+    influence, covariates = solution.influence(), cohort.terms
 
     def summarise(family: Family, coefficients: Array, eta: Array) -> Array:
         rest = matrix @ (coefficients * ~exposures)
@@ -183,7 +181,7 @@ def _bootstrap(
         return np.concatenate([coefficients, effects])
 
     def first_order(counts: Array) -> Array:
-        return np.asarray(solution.coefficients + counts @ influence())
+        return np.asarray(solution.coefficients + counts @ influence)
 
     def maximise(family: Family, counts: Array) -> Array:
         if family.quadratic:  # one Newton step is exact
@@ -194,17 +192,18 @@ def _bootstrap(
         return summarise(family, again.coefficients, again.at.eta)
 
     def refit(counts: Array) -> Array:
+        """A flag for each covariate term that could not be estimated, then the estimates."""
         family = solution.family.resampled(counts)
         try:
-            return maximise(family, counts)
+            return np.concatenate([np.zeros(len(covariates)), maximise(family, counts)])
         except (AliasedError, SeparationError) as error:
             blamed = {names[j] for j in error.columns} - {INTERCEPT}
-            if not blamed or not blamed <= set(cohort.terms):
+            if not blamed or not blamed <= set(covariates):
                 raise
             # A rare category is no reason to lose a resample, and losing them would select.
-            rare.append(blamed)
             coefficients = first_order(counts)
-            return summarise(family, coefficients, design.predict(coefficients))
+            estimates = summarise(family, coefficients, design.predict(coefficients))
+            return np.concatenate([[term in blamed for term in covariates], estimates])
 
     with named_errors([f"the joint effect of {len(cohort.names)} exposures"]), one_blas_thread():
         point = summarise(solution.family, solution.coefficients, solution.at.eta)
@@ -218,15 +217,17 @@ def _bootstrap(
         progress=progress,
         batch=max(1, min(50, 5_000_000 // matrix.size)),
     )
-    estimate = Normal.from_covariance(point, np.cov(refits.values, rowvar=False))
-    return estimate, (*refits.notes, *_rare_notes(rare, resamples))
+    rare, values = np.hsplit(refits.values, [len(covariates)])
+    estimate = Normal.from_covariance(point, np.cov(values, rowvar=False))
+    return estimate, (*refits.notes, *_rare_notes(rare > 0, covariates))
 
 
-def _rare_notes(rare: list[set[str]], resamples: int) -> tuple[str, ...]:
-    if not rare:
+def _rare_notes(rare: Array, terms: Sequence[str]) -> tuple[str, ...]:
+    if not rare.any():
         return ()
     return (
-        f"{len(rare)} of {resamples} resamples had too few rows or events to estimate "
-        f"{quoted(sorted(set.union(*rare)))}, and were fitted to first order. The mixture's "
-        "interval stands, but those covariates' own do not. Merging rare categories avoids this.",
+        f"{rare.any(axis=1).sum()} of {len(rare)} resamples had too few rows or events to estimate "
+        f"{quoted(np.array(terms)[rare.any(axis=0)])}, and were fitted to first order. The "
+        "mixture's interval stands, but those covariates' own do not. Merging rare categories "
+        "avoids this.",
     )
