@@ -1,6 +1,6 @@
 """Opening a saved fit."""
 
-import importlib.util
+import importlib
 import os
 
 from coexpose.methods import METHODS
@@ -12,8 +12,7 @@ def load(path: str | os.PathLike[str]) -> Fit:
     """Open a file written by `fit.save`. No code in the file is run."""
     # Importing a method registers its records.
     for method in METHODS:
-        if importlib.util.find_spec(f"coexpose.methods.{method}"):
-            importlib.import_module(f"coexpose.methods.{method}")
+        importlib.import_module(f"coexpose.methods.{method}")
     importlib.import_module("coexpose.imputation.fit")
     importlib.import_module("coexpose.composite.comparison")
     importlib.import_module("coexpose.lab.result")
