@@ -26,7 +26,7 @@ def demo(*, running: Running = Running(), output: Output = Output()) -> int:
     The folder also gets the cohort's file and an analysis.toml, to start your own analysis from.
     """
     variables = Variables(
-        outcome="sbp",
+        outcome=("sbp",),
         exposures=METALS,
         covariates=("age", "sex", "bmi", "smoking"),
         reference=("smoking=never",),

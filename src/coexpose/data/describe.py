@@ -248,7 +248,8 @@ def _outcome_line(cohort: Cohort) -> str:
         kind = {"gaussian": "continuous", "poisson": "Poisson", "negbin": "negative binomial"}
         return f"Outcome: {outcome.name} ({kind[cohort.family]})."
     counts = cohort.frequency.values if cohort.frequency else np.ones(cohort.n)
-    event = f"{outcome.name} = {outcome.levels[1]} ({counted(counts @ outcome.values, 'event')})"
+    events = float(counts @ outcome.values)
+    event = f"{outcome.name} = {outcome.levels[1]} ({counted(events, 'event')})"
     if cohort.time is None:
         return f"Outcome: {event}."
     entry = f", with entry at {cohort.entry.name}" if cohort.entry else ""

@@ -19,7 +19,7 @@ def detection_limits(table: Table, limits: Any) -> dict[str, Limit]:
     """The user's `limits`, with every column under the table's own name."""
     if limits is not None and not isinstance(limits, Mapping):
         raise InputError("limits must be a dict from column to limit, such as {'lead': 0.05}.")
-    found: dict[str, Limit] = {}
+    found: dict[str, Any] = {}
     for pattern, limit in (limits or {}).items():
         if isinstance(limit, Flag):
             limit = Flag(table.name(limit.column, "non-detect flag"), limit.holds)

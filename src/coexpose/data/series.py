@@ -56,7 +56,8 @@ class Series:
         roles = {"date": date, "outcome": outcome, "site": site, "offset": offset}
         named = {role: table.name(c, role) for role, c in roles.items() if c is not None}
         dates = table.dates(table.name(date, "date"))
-        codes, sites = np.zeros(table.n), ("",)
+        sites: tuple[str, ...] = ("",)
+        codes = np.zeros(table.n)
         if site is not None:
             codes, sites = table.categories(named["site"])
         flow = Flow(table.n)
@@ -176,7 +177,7 @@ def _counts(table: Table, name: str, notes: list[str]) -> Variable:
     )
     if fractions := np.count_nonzero(values % 1 > 0):
         notes.append(
-            f"{name!r} is not a whole number in {counted(fractions, 'row')}. If it is a rate, "
+            f"{name!r} is not a whole number in {counted(int(fractions), 'row')}. If it is a rate, "
             "give the counts instead, with the log of the population as `offset`."
         )
         warnings.warn(notes[-1], CoexposeWarning, stacklevel=3)

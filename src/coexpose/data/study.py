@@ -138,7 +138,7 @@ class Study:
             if "subject" in fields:
                 fields["subject"] = fields["subject"].renumbered()
             response = response.settled(kept)
-            notes = list(table.notes)
+            notes, frequencies = list(table.notes), counts.values[kept] if counts else None
 
             def settled(exposure: Variable) -> Variable:
                 reference = getattr(exposure_terms[exposure.name], "reference", None)
@@ -151,9 +151,7 @@ class Study:
                 entry=response.entry,
                 exposures=tuple(by_column(settled, z, table.n)),
                 covariates=tuple(
-                    settle_covariate(
-                        v, covariate_terms[v.name], kept, notes, counts and counts.values[kept]
-                    )
+                    settle_covariate(v, covariate_terms[v.name], kept, notes, frequencies)
                     for v in x
                 ),
                 groups=groups,

@@ -91,7 +91,7 @@ def _r_time(seconds: Any, attrs: Mapping[str, Any]) -> Any:
 
 
 def _r_labelled(codes: Any, attrs: Mapping[str, Any]) -> tuple[Any, dict[Any, str]]:
-    named = attrs.get("labels")
+    named: Any = attrs.get("labels")
     if not hasattr(named, "coords"):
         return codes, {}
     names = next(iter(named.coords.values())).values
