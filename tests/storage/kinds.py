@@ -17,7 +17,7 @@ from coexpose.reporting.tables import csv_file
 
 SAVED = Path(__file__).parent / "saved"
 RUN = {"seed": 1, "jobs": 1, "progress": False}
-CHAINS = RUN | {"chains": 2, "warmup": 30, "draws": 10}
+CHAINS = RUN | {"chains": 2, "warmup": 30, "draws": 15}
 NAMES = {"lead": "Pb (µg/dL)", "manganese": "a/b", "selenium": "=1+1"}
 METALS = list(NAMES.values())
 

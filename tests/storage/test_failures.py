@@ -142,7 +142,10 @@ def test_a_write_that_runs_out_of_room_leaves_the_earlier_file(path):
 
 @pytest.mark.parametrize(
     ("failure", "raised"),
-    [(OSError(28, "No space left on device"), cx.InputError), (KeyboardInterrupt, KeyboardInterrupt)],
+    [
+        (OSError(28, "No space left on device"), cx.InputError),
+        (KeyboardInterrupt, KeyboardInterrupt),
+    ],
 )
 def test_a_save_that_fails_at_the_last_moment(path, monkeypatch, failure, raised):
     def fail(_):
