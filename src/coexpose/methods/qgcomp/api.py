@@ -153,7 +153,8 @@ def _measure_notes(cohort: Cohort, measure: str | None) -> tuple[str, ...]:
 
 def _marginal(cohort: Cohort, measure: str | None, basis: Array) -> marginal.Marginal:
     if cohort.time is not None:
-        return marginal.Hazard(basis, cohort.time.analysed, cohort.entry and cohort.entry.analysed)
+        entry = None if cohort.entry is None else cohort.entry.analysed
+        return marginal.Hazard(basis, cohort.time.analysed, entry)
     if measure is not None:
         return marginal.Risk(basis) if measure == "risk ratio" else marginal.Odds(basis)
     return marginal.Mean(basis) if cohort.family == "gaussian" else marginal.Rate(basis)
