@@ -24,6 +24,7 @@ def test_agrees_with_premium(case, simulated, reference):
     study = cx.Study(frame, outcome, exposures, ["w1"])
     fit = cx.profiles(study, selection=selection, prior="premium", ess=800, seed=1, jobs=1)
     theirs, draws = reference(f"premium_{case}")["corrected"], fit.posterior.draws
+    assert fit.converged
     assert fit.labels().tolist() == theirs["partition"]
 
     ours = {"beta": draws["beta"], "alpha": draws["alpha"], "rho": draws["rho"]}

@@ -259,6 +259,8 @@ class ProfileSampler(Sampler[State]):
             trace[name] = draws[:, start] if scalar else draws[:, start : start + len(parts)]
             start += scalar or len(parts)
         trace["beta"] = trace["beta"] * scaling.unit / scaling.scale
+        # Its last digits follow the clusters' order, and R-hat would rank the chains by them.
+        trace["size_entropy"] = trace["size_entropy"].round(10)
         trace["effect_mean"] = self._effect(trace["effect_mean"], draws)
         for name in trace.keys() & {"effect_sd", "sigma"}:
             trace[name] = trace[name] * scaling.unit
