@@ -128,7 +128,13 @@ class Comparison(Stack):
     def disagreements(self) -> list[str]:
         """Sentences on where the methods differ. Empty if they do not."""
         table = self.effects().drop(STACKED, level=0, errors="ignore") if self.common else None
-        return verdicts.disagreements(self.importance(), table)
+        named = None if table is None else self._named(table)
+        return verdicts.disagreements(self._named(self.importance()), named)
+
+    def _named(self, table: pd.DataFrame) -> pd.DataFrame:
+        """With the modifier's own name for `level`."""
+        modifier = getattr(self.first, "modifier", None)
+        return table.rename_axis([modifier if n == "level" else n for n in table.index.names])
 
     def _blended(
         self, table: Callable[[Any], pd.DataFrame], level: float, scale: Scale
@@ -150,7 +156,7 @@ class Comparison(Stack):
 
     @cached_property
     def _findings(self) -> list[str]:
-        found = [*verdicts.agreements(self.importance()), *self.disagreements()]
+        found = [*verdicts.agreements(self._named(self.importance())), *self.disagreements()]
         if len(self.fits) > 1 and not self.disagreements():
             found.append("The methods do not disagree on any exposure or on the overall effect.")
         if self.validation is not None:

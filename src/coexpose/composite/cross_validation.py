@@ -83,9 +83,10 @@ def cross_validate(
         scored = [*etas, stacked, held.joined([_covariates_alone(part) for part in parts])]
         deviance = np.array([held.loss(eta)[0] for eta in scored])
         best = etas[deviance[: len(etas)].argmin()]
-        gaps = means(cohort, np.column_stack([held.gaps(best, eta) for eta in scored]))
+        gaps = np.column_stack([held.gaps(best, eta) for eta in scored])
+        errors = means(cohort, gaps).interval(0.95).se * gaps.any(axis=0)
         weights = held.stacking(etas)
-    return Scores(tuple(predictions), weights, deviance, gaps.interval(0.95).se, count, failures)
+    return Scores(tuple(predictions), weights, deviance, errors, count, failures)
 
 
 def reason(error: Exception) -> str:

@@ -48,8 +48,8 @@ def picks(plots: Plots[Any], ax: Axes | None, table: pd.DataFrame, across: str) 
             style.name_ticks(panel.xaxis, columns, rotation=45, ha="right", rotation_mode="anchor")
             panel.set_xlim(-0.5, len(columns) - 0.5)
             panel.grid(color=style.PALE, linewidth=0.6)
-            panel.spines[:].set_visible(False)
-            panel.set_title(style.wrap(title))
+            panel.spines[:].set(visible=True, color=style.GREY)
+            panel.set_title(style.wrap(title, int(13 * width)))
     return panels[0]
 
 
@@ -138,7 +138,8 @@ class OutcomesPlots(Plots["OutcomesFit"]):
 
     def importance(self, ax: Axes | None = None) -> Axes:
         """Which exposures are selected for each outcome."""
-        return picks(self, ax, self.fit.importance(), "outcome")
+        table = self.fit.importance()
+        return picks(self, ax, table, "method" if "method" in table.index.names else "outcome")
 
     def discoveries(
         self, ax: Axes | None = None, *, level: float = 0.95, scale: Scale = "link"

@@ -38,10 +38,10 @@ def each_alone(plots: "Plots[Any]", members: Mapping[str, Any], name: str) -> Ca
                 else:
                     drawn.append(draw(*arguments, ax=panel, **options))
                     panel.set_title(wrap(heading))
-            panels[:] = drawn[:1]
-            # Each member has drawn its own legend.
-            for artist in drawn[0].get_children():
-                artist.set_label("")
+            panels[:] = drawn
+            for panel in drawn:  # one legend serves them all
+                if legend := panel.get_legend():
+                    legend.remove()
         return drawn[0]
 
     return plot

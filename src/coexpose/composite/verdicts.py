@@ -15,7 +15,7 @@ def _cases(table: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
     rest = list(range(1, table.index.nlevels))
     for key, rows in table.groupby(level=rest if rest[1:] else 1, sort=False):
         *part, name = key if isinstance(key, tuple) else (key,)
-        words = [f"{n} {v}" for n, v in zip(table.index.names[1:], part, strict=False) if v != ""]
+        words = [f"{n} = {v}" for n, v in zip(table.index.names[1:], part, strict=False) if v != ""]
         yield str(name), f" ({', '.join(words)})" * bool(words), rows.droplevel(rest)
 
 
