@@ -21,6 +21,7 @@ from coexpose.numerics.penalised import Penalty, Solution
 MOST_STEPS = 200
 _SMOOTHING_STEPS = 25  # after these the penalty is held, so that it cannot swing between values
 _ROUNDS = 20
+_ROUNDING = 1e-12  # a smaller share of the deviance is lost in summing very many rows
 # A resample can lack a rare category. Its coefficient then stays put, and the rest still move.
 _DAMPING = 1e-9
 
@@ -77,9 +78,9 @@ def descend(state: State, tolerance: float, most_steps: int = MOST_STEPS) -> Sta
         step = solve(damped_factor(information, penalty), gradient)
         promised = float(gradient @ step)
         gain = promised / scale
-        if gain <= tolerance:
-            break
         objective, length = at.deviance + penalty @ position**2, 1.0
+        if gain <= tolerance or promised <= _ROUNDING * objective:
+            break
         while length > 1e-12:
             trial = model.at(*model.moved(point, length * step))
             there, reached = likelihood.expand(trial.eta), model.position(trial)

@@ -71,6 +71,8 @@ def plsi(
     terms = (*cohort.names, *cohort.terms)
     check_size(cohort, terms)
     rows = cohort if quantiles or ar1 else _repeated(cohort, len(terms))
+    if cohort.time is not None:  # risk sets are then summed in the order of memory
+        rows = cohort.take(np.argsort(cohort.time.values, kind="stable"))
     visits = None if quantiles else visits_of(rows, random_slope=random_slope, ar1=ar1)
     # Where the bootstrap would not trust the variance, neither do the errors shown beside its own.
     robust = bool(quantiles) or (cohort.family == "poisson" and bootstrap > 0)

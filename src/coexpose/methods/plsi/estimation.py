@@ -7,13 +7,16 @@ import numpy as np
 
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
-from coexpose.methods.outcome_models import subject_df
 from coexpose.methods.plsi import evidence
 from coexpose.methods.plsi.descent import State, linearise, settle
 from coexpose.methods.plsi.index import NUDGE, Index, Parameters
 from coexpose.methods.plsi.likelihood import Likelihood, quantile_likelihood
 from coexpose.methods.plsi.search import Linear, Search, fit_linear
-from coexpose.methods.regression import (
+from coexpose.numerics.estimates import Normal
+from coexpose.numerics.identifiability import ConvergenceError
+from coexpose.numerics.mixed import Visits
+from coexpose.numerics.penalised import Solution
+from coexpose.regression.models import (
     Terms,
     dispersion_notes,
     named_errors,
@@ -21,10 +24,7 @@ from coexpose.methods.regression import (
     terms_of,
     uncertainty,
 )
-from coexpose.numerics.estimates import Normal
-from coexpose.numerics.identifiability import ConvergenceError
-from coexpose.numerics.mixed import Visits
-from coexpose.numerics.penalised import Solution
+from coexpose.regression.outcomes import subject_df
 
 FLAT_LEVEL = 0.01  # with weaker evidence of an association, nearly every direction fits as well
 _CONVERGED = 1e-3  # a refit stops within about 0.03 standard errors of its optimum

@@ -13,9 +13,9 @@ from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
 from coexpose.methods.plsi.descent import State, damped_factor, linearise, marginal_loss
 from coexpose.methods.plsi.search import Linear
-from coexpose.methods.regression import linearised
 from coexpose.numerics.identifiability import solve
 from coexpose.numerics.penalised import Solution, fit
+from coexpose.regression.models import linearised
 
 TESTED_BENDS = 3  # roughly a quadratic, a cubic and a quartic
 _LINEAR_SHARE = 0.8  # of the flatness test's level; the rest goes to curved links

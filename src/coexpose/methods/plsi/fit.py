@@ -10,11 +10,11 @@ import pandas as pd
 
 from coexpose.arrays import Array
 from coexpose.errors import check_whole
-from coexpose.methods.outcome_models import NAMES, OutcomeFit
 from coexpose.methods.plsi.index import Index, Parameters
-from coexpose.methods.regression import family_of, uncertainty_words
 from coexpose.numerics.estimates import Normal
 from coexpose.numerics.multiplicity import FALSE_DISCOVERY_RATE, q_values
+from coexpose.regression.models import family_of, uncertainty_words
+from coexpose.regression.outcomes import NAMES, OutcomeFit
 from coexpose.results.contrasts import CURVE_RANGE
 from coexpose.results.fit import Exhibit
 from coexpose.results.tables import Scale, add_note, estimate_table

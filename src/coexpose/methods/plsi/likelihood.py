@@ -8,10 +8,10 @@ from scipy import optimize, special
 
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
-from coexpose.methods.outcome_models import variance_components
-from coexpose.methods.regression import family_of, row_options
 from coexpose.numerics.families import Expansion, Family, Gaussian, NegativeBinomial, SmoothQuantile
 from coexpose.numerics.mixed import Visits, Whitening
+from coexpose.regression.models import family_of, row_options
+from coexpose.regression.outcomes import variance_components
 
 
 @dataclass(frozen=True)
