@@ -10,8 +10,12 @@ from numpy.testing import assert_allclose
 from scipy import optimize
 
 import coexpose as cx
+from coexpose.methods.gam.api import model_of
+from coexpose.methods.gam.design import lay_out
+from coexpose.methods.gam.estimation import maximise
 from coexpose.methods.gam.pooling import pool
 from coexpose.numerics.estimates import Normal
+from coexpose.numerics.smoothing import select
 from coexpose.reporting.sections import fit_section
 
 SHAPES = [
@@ -217,3 +221,15 @@ def test_every_exhibit_survives_saving(cities, tmp_path):
         if exhibit.table:
             expected = getattr(cities, exhibit.name)(**exhibit.arguments)
             pd.testing.assert_frame_equal(item.table, expected)
+
+
+@pytest.mark.parametrize("family", ["quasipoisson", "negbin"])
+@pytest.mark.parametrize("share", [1, 0.02])
+def test_the_first_guess_leads_where_a_cold_start_does(family, share, city, series_of):
+    deaths = np.random.default_rng(1).binomial(city["deaths"], share)
+    series = series_of(city.assign(deaths=deaths, size=0.5 + city.index / 900), offset="size")
+    days, model = series.sites[0], model_of(series, 0, None, None, family=family)
+    layout = lay_out(days, model)
+    warm = maximise(days, model, layout, days.outcome.values)
+    cold = select(layout.design, warm.family, layout.penalties)
+    assert_allclose(warm.at.eta, cold.at.eta, atol=1e-5)

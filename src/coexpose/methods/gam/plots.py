@@ -1,7 +1,7 @@
 """`fit.plot` for a time-series model. Arguments after `ax` are those of the table."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,8 @@ from coexpose.methods.gam.design import TREND, YEAR
 from coexpose.methods.gam.effects import Per, Reference, Span
 from coexpose.methods.gam.fit import TREND_DFS, GamFit
 from coexpose.methods.gam.wording import SITES_DRAWN
-from coexpose.results.tables import Scale
+
+Scale = Literal["link", "ratio", "percent"]
 
 _SCALES = {"link": "Log relative risk", "ratio": "Relative risk", "percent": "Percent change"}
 _MOST_POINTS = 16  # more lags than this are drawn as a band
@@ -150,9 +151,9 @@ class GamPlots(Plots[GamFit]):
                 for panel, own in zip(panels, [days.outcome, *days.exposures], strict=True):
                     panel.plot(days.dates, own.values, ".", markersize=1.2, alpha=0.6, **thin)
                     panel.set_ylabel(style.wrap(own.name, 20))
-                line = thin | {"color": colour if len(parts) > 1 else style.INK, "linewidth": 0.6}
+                thin |= {"color": colour if len(parts) > 1 else style.INK, "linewidth": 0.6}
                 label = f"Fitted {days.site}".strip()
-                panels[0].plot(when, np.insert(fitted, breaks, np.nan), label=label, **line)
+                panels[0].plot(when, np.insert(fitted, breaks, np.nan), label=label, **thin)
             _calendar(panels[-1])
         return panels[0]
 
