@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import coexpose as cx
-from coexpose.synthetic_miners import AGE_CUTS, BASELINE
+from coexpose.demo.miners import AGE_CUTS, BASELINE
 
 DOSES = ["radon", "gamma", "dust"]
 EXPOSURES = [*DOSES, "first_age", *map(cx.Category, ["job", "mine", "duration"])]

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import coexpose as cx
-from coexpose.sampling.linearisation import means
+from coexpose.data.linearisation import means
 
 ADULTS = cx.Survey("WTMEC2YR", strata="SDMVSTRA", psu="SDMVPSU", subset="adult")
 

@@ -11,7 +11,7 @@ MESSAGE = r"needs about .* of memory, and this machine has"
 
 @pytest.fixture
 def shrink(monkeypatch):
-    return lambda: monkeypatch.setattr("coexpose.sampling.memory.memory_limit", lambda: 2_000)
+    return lambda: monkeypatch.setattr("coexpose.memory.memory_limit", lambda: 2_000)
 
 
 @pytest.mark.parametrize("method", COHORT_METHODS)

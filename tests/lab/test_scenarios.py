@@ -5,8 +5,8 @@ from scipy.spatial import distance
 from sklearn import metrics
 
 import coexpose as cx
+from coexpose.demo.children import MARGINS, SPEARMAN, children_table
 from coexpose.lab import grouping
-from coexpose.lab.children import MARGINS, SPEARMAN, children_table
 from coexpose.lab.people import Population
 from coexpose.lab.scenarios import PRESETS, draw, profile_groups
 

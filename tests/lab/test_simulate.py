@@ -8,8 +8,8 @@ import pytest
 
 import coexpose as cx
 from coexpose.cli import main
+from coexpose.demo.children import children_table
 from coexpose.lab import simulation
-from coexpose.lab.children import children_table
 from coexpose.lab.choice import recommend
 from coexpose.lab.contenders import CONTENDERS
 from coexpose.lab.people import Population

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import coexpose as cx
-from coexpose.methods.scores import quantile_scores
+from coexpose.regression.scores import quantile_scores
 
 BOTH = pytest.mark.parametrize("method", [cx.qgcomp, partial(cx.wqs, holdouts=5, seed=1)])
 

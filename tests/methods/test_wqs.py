@@ -6,7 +6,7 @@ from scipy import optimize
 
 import coexpose as cx
 from coexpose.figures.canvas import offscreen
-from coexpose.methods.regression import family_of
+from coexpose.regression.models import family_of
 
 EXPOSURES = list("abcde")
 QUICK = {"holdouts": 20, "bootstrap": 5, "seed": 1}

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
+from coexpose.data.units import Units
 from coexpose.errors import InputError
 from coexpose.numerics.identifiability import AliasedError
-from coexpose.sampling.bootstrap import Units, replicate
+from coexpose.sampling.bootstrap import replicate
 
 RESAMPLES = 20_000
 ERROR = 4 * np.sqrt(2 / RESAMPLES)  # four standard errors of a variance, relative to it

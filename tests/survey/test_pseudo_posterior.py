@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import coexpose as cx
-from coexpose.methods.regression import family_of, regress
 from coexpose.numerics.estimates import Draws
+from coexpose.regression.models import family_of, regress
 from coexpose.survey.correction import Correction
 from coexpose.survey.fit import tempered
 

@@ -18,8 +18,8 @@ def describe(
     description = study.describe()
     messages.show(str(description))
     if folder:
-        from coexpose.data.wording import listed
         from coexpose.reporting.sections import study_section
+        from coexpose.wording import listed
 
         subject = f"Exposure mixture and {listed(study.cohorts, 4)}"
         folder.publish([study_section(description, output.figures, subject)])

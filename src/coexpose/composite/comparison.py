@@ -17,11 +17,11 @@ from coexpose.composite.stack import Stack, stack
 from coexpose.composite.subgroups import SubgroupFit
 from coexpose.data.cohort import Cohort
 from coexpose.data.describe import Description
-from coexpose.data.wording import listed
 from coexpose.errors import InputError
 from coexpose.results.fit import Exhibit, Fit
 from coexpose.results.tables import COLUMNS, Scale, rescaled, unscaled
 from coexpose.storage.records import record
+from coexpose.wording import listed
 
 if TYPE_CHECKING:
     from coexpose.composite.plots import ComparisonPlots

@@ -11,15 +11,15 @@ from scipy import optimize
 
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort, Variable
+from coexpose.data.linearisation import means
+from coexpose.data.units import Units
 from coexpose.errors import InputError
-from coexpose.methods.outcome_models import with_trend
-from coexpose.methods.regression import family_of
 from coexpose.numerics.families import Family
 from coexpose.numerics.penalised import Penalty
 from coexpose.numerics.smoothing import select
+from coexpose.regression.models import family_of
+from coexpose.regression.outcomes import with_trend
 from coexpose.results.mixture import PREDICT_CHUNK, MixtureFit
-from coexpose.sampling.bootstrap import Units
-from coexpose.sampling.linearisation import means
 from coexpose.sampling.parallel import one_blas_thread, parallel_map, stream
 from coexpose.sampling.progress import progress_bar
 from coexpose.storage.records import record

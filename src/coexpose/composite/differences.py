@@ -9,10 +9,10 @@ from scipy import linalg, special
 
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
-from coexpose.methods.regression import family_of
+from coexpose.data.linearisation import linearised
 from coexpose.numerics.estimates import Normal
 from coexpose.numerics.multiplicity import q_values
-from coexpose.sampling.linearisation import linearised
+from coexpose.regression.models import family_of
 from coexpose.survey.working import ridge, working_columns
 
 _SLIGHT = 1e-4  # a penalty that only keeps the working model finite

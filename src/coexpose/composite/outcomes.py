@@ -13,11 +13,11 @@ from coexpose.composite.stack import Stack
 from coexpose.composite.subgroups import ANY
 from coexpose.data.describe import Description
 from coexpose.data.several import describe_outcomes
-from coexpose.data.wording import counted, listed
 from coexpose.numerics.multiplicity import FALSE_DISCOVERY_RATE, q_values
 from coexpose.results.fit import Exhibit, Fit
 from coexpose.results.tables import Scale
 from coexpose.storage.records import record
+from coexpose.wording import counted, listed
 
 if TYPE_CHECKING:
     from coexpose.composite.plots import OutcomesPlots

@@ -12,16 +12,16 @@ from coexpose.arrays import Array
 from coexpose.composite.differences import Differences, overall_test, shared_slopes
 from coexpose.composite.effects import CAPTION, TOGETHER, Effects, as_normal, effects
 from coexpose.composite.stack import Stack, stack, stacked_table
-from coexpose.data.wording import listed
 from coexpose.numerics.estimates import Estimate, Normal
 from coexpose.numerics.multiplicity import FALSE_DISCOVERY_RATE, q_values
 from coexpose.results.fit import Exhibit
 from coexpose.results.mixture import MixtureFit
 from coexpose.results.standardisation import Link
-from coexpose.results.summary import format_number
 from coexpose.results.tables import Scale
 from coexpose.sampling.parallel import one_blas_thread
 from coexpose.storage.records import record
+from coexpose.summary import format_number
+from coexpose.wording import listed
 
 if TYPE_CHECKING:
     from coexpose.composite.subgroup_plots import SubgroupPlots

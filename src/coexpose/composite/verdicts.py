@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from coexpose.composite.effects import TOGETHER
-from coexpose.data.wording import listed
+from coexpose.wording import listed
 
 MOST_NAMED = 12
 

@@ -10,8 +10,8 @@ import pandas as pd
 from pandas.api import types
 
 from coexpose.arrays import Array
-from coexpose.data.wording import in_rows
 from coexpose.errors import InputError
+from coexpose.wording import in_rows
 
 # "None" is left out: it is a common level of smoking, education and medication.
 MISSING_MARKS = (

@@ -8,10 +8,10 @@ import pandas as pd
 
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort, Variable
-from coexpose.data.wording import counted, listed, quoted
 from coexpose.errors import InputError
+from coexpose.memory import check_memory
 from coexpose.numerics.identifiability import AliasedError, factorise
-from coexpose.sampling.memory import check_memory
+from coexpose.wording import counted, listed, quoted
 
 SMALLEST_LEVEL = 20  # rows in one level of a modifier
 _CODE = re.compile(r"-?99+(\.9+)?")  # how surveys and monitoring networks write a missing value

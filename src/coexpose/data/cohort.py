@@ -9,8 +9,8 @@ import numpy as np
 
 from coexpose.arrays import Array
 from coexpose.errors import InputError
+from coexpose.memory import check_memory
 from coexpose.numerics.splines import natural_basis
-from coexpose.sampling.memory import check_memory
 from coexpose.storage.records import record
 
 Transform = Literal["none", "log", "sqrt"]

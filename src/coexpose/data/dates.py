@@ -7,8 +7,8 @@ import pandas as pd
 from pandas.api import types
 
 from coexpose.data.cells import distinct_text
-from coexpose.data.wording import in_rows
 from coexpose.errors import InputError
+from coexpose.wording import in_rows
 
 DateOrder = Literal["dmy", "mdy"]
 

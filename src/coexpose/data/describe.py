@@ -9,10 +9,9 @@ import pandas as pd
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort, FlowStep, Variable, counted_quantiles
 from coexpose.data.flow import flow_line
-from coexpose.data.wording import counted, listed
-from coexpose.results.summary import Summary
-from coexpose.results.tables import estimate_table
-from coexpose.sampling.linearisation import means
+from coexpose.data.linearisation import means
+from coexpose.summary import Summary
+from coexpose.wording import counted, listed
 
 # No minimum or maximum: either is one person's value.
 _PERCENTILES = {"p5": 0.05, "p25": 0.25, "median": 0.5, "p75": 0.75, "p95": 0.95}
@@ -80,10 +79,10 @@ def _add_design_intervals(table: pd.DataFrame, cohort: Cohort) -> None:
     """95% limits beside the geometric means, as national biomonitoring reports give them."""
     positive = table["geometric_mean"].notna().to_numpy()
     values = np.column_stack([e.values for e in cohort.exposures if not e.levels])
-    logs = estimate_table(means(cohort, np.log(np.where(positive, values, 1))), table.index, 0.95)
+    logs = means(cohort, np.log(np.where(positive, values, 1))).interval(0.95)
     place = list(table.columns).index("geometric_mean") + 1
-    for end in ("upper", "lower"):
-        table.insert(place, f"gm_{end}", np.exp(logs[end]).where(positive))
+    for end, limit in (("upper", logs.upper), ("lower", logs.lower)):
+        table.insert(place, f"gm_{end}", np.where(positive, np.exp(limit), np.nan))
 
 
 def describe_variables(

@@ -7,8 +7,8 @@ import numpy as np
 from coexpose.arrays import Array
 from coexpose.data.cohort import FlowStep, Variable
 from coexpose.data.threads import by_column
-from coexpose.data.wording import counted, listed
 from coexpose.errors import InputError
+from coexpose.wording import counted, listed
 
 
 class Flow:

@@ -11,8 +11,8 @@ from coexpose.data.cells import find_level, name_key
 from coexpose.data.cohort import Cohort, Variable
 from coexpose.data.detection import measurement
 from coexpose.data.table import Table
-from coexpose.data.wording import quoted, suggestion
 from coexpose.errors import InputError
+from coexpose.wording import quoted, suggestion
 
 
 class NewRows(NamedTuple):

@@ -13,8 +13,8 @@ from coexpose.data.detection import measurement
 from coexpose.data.table import Table
 from coexpose.data.terms import Binary, Category, Limit, Survival
 from coexpose.data.variables import FEW_VALUES, category, settle
-from coexpose.data.wording import counted, quoted
 from coexpose.errors import InputError, check_choice
+from coexpose.wording import counted, quoted
 
 _FAMILY_OF = {Survival: "survival", Binary: "binomial", Category: "multinomial"}
 

@@ -17,9 +17,9 @@ from coexpose.data.files.joining import join_frames
 from coexpose.data.files.numerals import Mark
 from coexpose.data.files.tidying import interpret, marks_of, without_margins, without_marks
 from coexpose.data.sizes import check_size
-from coexpose.data.wording import suggestion
 from coexpose.errors import InputError, check_choice, check_whole
-from coexpose.sampling.memory import check_memory
+from coexpose.memory import check_memory
+from coexpose.wording import suggestion
 
 PathName = str | os.PathLike[str]
 Marks = str | float | Iterable[str | float]

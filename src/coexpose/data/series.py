@@ -21,8 +21,8 @@ from coexpose.data.table import Table, as_list
 from coexpose.data.terms import Smooth, Spline, Term
 from coexpose.data.variables import covariate, named_terms, settle, settle_covariate
 from coexpose.data.weather import WeatherTypes, classify
-from coexpose.data.wording import counted, listed, quoted
 from coexpose.errors import CoexposeWarning, InputError
+from coexpose.wording import counted, listed, quoted
 
 _SAME_DAY = Lags(0, 0)
 _LARGEST_OFFSET = 30

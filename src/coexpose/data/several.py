@@ -11,8 +11,8 @@ from coexpose.data.cohort import Cohort
 from coexpose.data.describe import Description
 from coexpose.data.table import Table
 from coexpose.data.terms import Binary, Category, Survival
-from coexpose.data.wording import quoted
 from coexpose.errors import InputError
+from coexpose.wording import quoted
 
 
 def each_outcome(

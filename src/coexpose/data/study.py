@@ -34,8 +34,8 @@ from coexpose.data.variables import (
     settle_covariate,
     transforms,
 )
-from coexpose.data.wording import listed, quoted
 from coexpose.errors import CoexposeWarning, InputError, check_choice
+from coexpose.wording import listed, quoted
 
 OutcomeTerm = str | Binary | Category | Survival
 Names = str | Iterable[str]

@@ -21,8 +21,8 @@ from coexpose.data.cells import (
 from coexpose.data.dates import parse_dates
 from coexpose.data.reading import CODES, NOTES, read
 from coexpose.data.sizes import check_size
-from coexpose.data.wording import in_rows, quoted, suggestion
 from coexpose.errors import InputError
+from coexpose.wording import in_rows, quoted, suggestion
 
 
 class Table:

@@ -14,9 +14,9 @@ from coexpose.data.detection import measurement
 from coexpose.data.sizes import check_size
 from coexpose.data.table import Table
 from coexpose.data.terms import Category, Limit, Smooth, Spline, Term
-from coexpose.data.wording import counted, listed, quoted
 from coexpose.errors import InputError
 from coexpose.numerics.splines import natural_knots
+from coexpose.wording import counted, listed, quoted
 
 FEW_VALUES = range(3, 11)  # so few whole numbers are more often codes than amounts
 _WRITTEN_AMOUNT = re.compile(r"[$€£(]? ?-?[0-9][0-9.,]* ?[^0-9]{0,8}")  # such as 1,5, 12% or 70 kg

@@ -14,14 +14,14 @@ from coexpose.data.cohort import Cohort, Variable
 from coexpose.data.new_rows import coded
 from coexpose.data.study import Study, cohort_of
 from coexpose.data.table import Table
-from coexpose.data.wording import counted
 from coexpose.errors import ConvergenceWarning, InputError, check_whole
 from coexpose.imputation.chain import Chain, without_limits
 from coexpose.imputation.columns import holes
+from coexpose.memory import check_memory
 from coexpose.sampling.diagnostics import effective_size
-from coexpose.sampling.memory import check_memory
 from coexpose.sampling.parallel import choose_seed, one_blas_thread, stream
 from coexpose.sampling.progress import progress_bar
+from coexpose.wording import counted
 
 IMPUTATIONS = 20
 WARMUP, FIRST_STRETCH, DOUBLINGS = 100, 300, 5  # sweeps

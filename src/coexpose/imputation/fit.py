@@ -13,7 +13,6 @@ import pandas as pd
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
 from coexpose.data.describe import Description, data_lines, describe
-from coexpose.data.wording import listed
 from coexpose.errors import InputError, check_whole
 from coexpose.imputation import rules
 from coexpose.imputation.copies import UNSETTLED, incomplete
@@ -24,6 +23,7 @@ from coexpose.results.fit import Exhibit
 from coexpose.results.mixture import MixtureFit
 from coexpose.sampling.diagnostics import RHAT_LIMIT
 from coexpose.storage.records import record
+from coexpose.wording import listed
 
 if TYPE_CHECKING:
     from coexpose.figures.plots import MixturePlots

@@ -9,14 +9,14 @@ import pandas as pd
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
 from coexpose.data.describe import Description, describe
-from coexpose.data.wording import counted, listed
 from coexpose.lab.choice import MOST_FAILED, recommend
 from coexpose.lab.contenders import MEASURES
 from coexpose.lab.people import Population
 from coexpose.results.fit import Exhibit, Fit
-from coexpose.results.summary import Summary
 from coexpose.sampling.parallel import stream
 from coexpose.storage.records import record
+from coexpose.summary import Summary
+from coexpose.wording import counted, listed
 
 if TYPE_CHECKING:
     from coexpose.lab.plots import SimulationPlots

@@ -22,7 +22,7 @@ from coexpose.lab.contenders import (
 from coexpose.lab.people import Population
 from coexpose.lab.result import Simulation
 from coexpose.lab.scenarios import PAPER_SCENARIOS, PRESETS, Scenario, draw
-from coexpose.sampling.memory import check_memory
+from coexpose.memory import check_memory
 from coexpose.sampling.parallel import cluster, count_jobs, one_blas_thread, stream
 from coexpose.sampling.progress import checks_only
 from coexpose.sampling.replicates import (

@@ -7,6 +7,7 @@ from scipy.linalg import lapack
 
 from coexpose.arrays import Array
 from coexpose.numerics.designs import Design
+from coexpose.wording import listed
 
 _SMALLEST_PIVOT = 1e-10  # the share of a column's information that earlier columns must leave it
 
@@ -104,9 +105,3 @@ def moving_columns(design: Design, step: Array) -> list[int]:
     if moves.max() < 1e-3 * np.abs(design.predict(step)).max():
         moves = np.abs(step)  # only a constant column moves
     return [int(j) for j in np.argsort(-moves) if moves[j] >= 0.3 * moves.max()]
-
-
-def listed(names: list[str]) -> str:
-    if len(names) > 8:
-        return f"{', '.join(names[:6])} and {len(names) - 6} more"
-    return " and ".join([", ".join(names[:-1]), names[-1]]) if len(names) > 1 else "".join(names)

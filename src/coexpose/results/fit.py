@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 
 from coexpose.errors import ConvergenceWarning, InputError
-from coexpose.results.summary import Summary
 from coexpose.sampling.diagnostics import RHAT_LIMIT, effective_size, rhat, varying_parameters
 from coexpose.sampling.posterior import Posterior
 from coexpose.storage.netcdf import write_record
+from coexpose.summary import Summary
 
 if TYPE_CHECKING:
     import xarray as xr

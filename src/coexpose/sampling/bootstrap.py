@@ -7,87 +7,18 @@ it on top of the frequencies and sampling weights that the rows already have.
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
+from coexpose.data.units import Units
 from coexpose.errors import InputError
 from coexpose.numerics.identifiability import FitError
 from coexpose.sampling.parallel import choose_seed, parallel_map, stream
 from coexpose.sampling.progress import progress_bar
 
 MOST_FAILED = 0.2  # beyond this share, the refits that are left are no fair sample
-
-
-@dataclass(frozen=True)
-class Units:
-    """What was sampled independently: rows, subjects or a survey's primary sampling units."""
-
-    of_row: Array  # (n,) codes 0, 1, ...
-    copies: Array | None = None  # (units,) how many identical units each one stands for
-    strata: Array | None = None  # (units,) codes; a survey's unit may hold no analysed row
-
-    @classmethod
-    def of(cls, cohort: Cohort) -> Self:
-        if cohort.stratum_sizes is not None:
-            return cls._surveyed(cohort, cohort.stratum_sizes)
-        if cohort.subject is not None:
-            return cls(np.unique(cohort.subject.values, return_inverse=True)[1])
-        copies = None if cohort.frequency is None else cohort.frequency.values.astype(np.int64)
-        return cls(np.arange(cohort.n), copies)
-
-    @classmethod
-    def _surveyed(cls, cohort: Cohort, sizes: Array) -> Self:
-        """The units that hold rows, then those of the design that hold none."""
-        strata = np.zeros(cohort.n) if cohort.strata is None else cohort.strata.values
-        strata, cluster = strata.astype(np.int64), cohort.psu or cohort.subject
-        of_row = np.arange(cohort.n)
-        if cluster is not None:
-            pairs = cluster.values.astype(np.int64) * len(sizes) + strata
-            pairs, of_row = np.unique(pairs, return_inverse=True)
-            strata = pairs % len(sizes)
-        if cluster is not cohort.psu:  # subjects are the units, and `sizes` counts rows
-            return cls(of_row, strata=strata)
-        absent = (sizes - np.bincount(strata, minlength=len(sizes))).clip(0)
-        return cls(of_row, strata=np.r_[strata, np.repeat(np.arange(len(sizes)), absent)])
-
-    @property
-    def size(self) -> int:
-        return int(self.of_row.max()) + 1 if self.strata is None else len(self.strata)
-
-    def resample(self, rng: np.random.Generator, resamples: int = 1) -> Array:
-        """(resamples, n) multipliers, each with mean one."""
-        if self.strata is not None:
-            # Rao and Wu (1988): m - 1 of a stratum's m units, which suits even m = 2.
-            counts = np.ones((resamples, self.size))
-            for stratum in np.unique(self.strata):
-                members = np.flatnonzero(self.strata == stratum)
-                if (m := len(members)) > 1:
-                    counts[:, members] = _tally(rng, resamples, m, m - 1) * m / (m - 1)
-                else:  # a stratum's only unit is in or out, so that it still adds its variance
-                    counts[:, members] = 2 * rng.integers(2, size=(resamples, 1))
-        elif self.copies is not None:
-            total = self.copies.sum()
-            counts = rng.multinomial(total, self.copies / total, resamples) / self.copies
-        else:
-            counts = _tally(rng, resamples, self.size, self.size).astype(float)
-        return counts.take(self.of_row, axis=1)
-
-    def split(self, rng: np.random.Generator, share: float) -> Array:
-        """(n,) how much of each row falls in a random `share` of the units: 0 or 1, or a
-        fraction of its copies."""
-        if self.copies is None:
-            return (rng.permutation(self.size) < round(share * self.size))[self.of_row] * 1.0
-        taken = rng.multivariate_hypergeometric(self.copies, round(share * self.copies.sum()))
-        return (taken / self.copies)[self.of_row]
-
-
-def _tally(rng: np.random.Generator, resamples: int, units: int, draws: int) -> Array:
-    """(resamples, units) counts of draws with replacement."""
-    drawn = rng.integers(units, size=(resamples, draws)) + units * np.arange(resamples)[:, None]
-    return np.bincount(drawn.ravel(), minlength=resamples * units).reshape(resamples, units)
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,8 @@ import numpy as np
 
 from coexpose.arrays import Array
 from coexpose.errors import InputError, check_between, check_whole
+from coexpose.memory import check_memory
 from coexpose.sampling.diagnostics import varying_parameters, worst_shortfall
-from coexpose.sampling.memory import check_memory
 from coexpose.sampling.parallel import (
     Reused,
     choose_seed,

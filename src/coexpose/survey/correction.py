@@ -16,10 +16,10 @@ from scipy import sparse
 
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
+from coexpose.data.linearisation import linearised
 from coexpose.numerics.designs import Dense
 from coexpose.numerics.estimates import Draws, Interval, Normal
 from coexpose.numerics.families import Family
-from coexpose.sampling.linearisation import linearised
 
 LEAST_SHARE = 1e-3  # a direction that the data inform less than this is left as it is
 

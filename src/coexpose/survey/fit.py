@@ -8,9 +8,9 @@ import numpy as np
 
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort, Variable
-from coexpose.methods.regression import family_of
 from coexpose.numerics.estimates import Draws, Estimate
 from coexpose.numerics.families import Family
+from coexpose.regression.models import family_of
 from coexpose.results.mixture import PREDICT_CHUNK, MixtureFit
 from coexpose.sampling.parallel import one_blas_thread
 from coexpose.survey.correction import Correction

@@ -4,10 +4,10 @@ import numpy as np
 
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
-from coexpose.methods.regression import family_of, named_errors
+from coexpose.data.linearisation import linearised
 from coexpose.numerics.families import Family
 from coexpose.numerics.penalised import Penalty, Solution, fit
-from coexpose.sampling.linearisation import linearised
+from coexpose.regression.models import family_of, named_errors
 
 SPARE_ROWS = 10  # beyond the covariates' terms, that a tempered likelihood is always worth
 

@@ -7,8 +7,8 @@ from python_calamine import SheetVisibleEnum
 
 from coexpose.data.cells import label
 from coexpose.data.files.header import SEARCHED_ROWS, find_header
-from coexpose.data.wording import quoted, suggestion
 from coexpose.errors import InputError
+from coexpose.wording import quoted, suggestion
 
 
 def read_workbook(

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from coexpose.data.cells import is_number, label, name_key
-from coexpose.data.wording import counted, in_rows, quoted, suggestion
 from coexpose.errors import InputError
+from coexpose.wording import counted, in_rows, quoted, suggestion
 
 
 def join_frames(frames: Mapping[str, pd.DataFrame], on: str, notes: list[str]) -> pd.DataFrame:

@@ -10,9 +10,9 @@ import pandas as pd
 
 from coexpose.data.cells import label
 from coexpose.data.sizes import check_size
-from coexpose.data.wording import quoted, suggestion
 from coexpose.errors import InputError
-from coexpose.sampling.memory import check_memory
+from coexpose.memory import check_memory
+from coexpose.wording import quoted, suggestion
 
 READSTAT = {
     ".xpt": "read_xport",

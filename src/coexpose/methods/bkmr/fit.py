@@ -12,10 +12,10 @@ from coexpose.methods.bkmr.prior import BkmrPrior, Selection, groups_of
 from coexpose.methods.bkmr.route import ERROR_LIMIT
 from coexpose.methods.bkmr.surfaces import BasisSurface, KernelSurface
 from coexpose.methods.bkmr.words import methods_paragraph
-from coexpose.methods.regression import family_of, row_options
 from coexpose.numerics.estimates import Draws
 from coexpose.numerics.families import Family, NegativeBinomial
 from coexpose.numerics.families.probit import Probit
+from coexpose.regression.models import family_of, row_options
 from coexpose.results.fit import Exhibit
 from coexpose.results.standardisation import Link
 from coexpose.results.tables import Scale

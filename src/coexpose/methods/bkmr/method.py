@@ -10,6 +10,7 @@ from coexpose.composite import splitting
 from coexpose.data.study import Study, cohort_of
 from coexpose.errors import InputError, check_choice
 from coexpose.imputation import imputing
+from coexpose.memory import check_memory
 from coexpose.methods.bkmr.basis import Terms
 from coexpose.methods.bkmr.conditional import JITTER
 from coexpose.methods.bkmr.fit import BkmrFit
@@ -19,7 +20,6 @@ from coexpose.methods.bkmr.route import DENSE_ROWS, ERROR_AIM, ERROR_LIMIT
 from coexpose.methods.bkmr.sampler import BkmrSampler
 from coexpose.methods.bkmr.surfaces import BasisSurface, KernelSurface
 from coexpose.sampling.chains import ChainOptions, run_chains
-from coexpose.sampling.memory import check_memory
 from coexpose.sampling.posterior import Posterior
 from coexpose.survey import surveying
 

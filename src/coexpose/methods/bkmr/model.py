@@ -10,10 +10,10 @@ from coexpose.data.cohort import Cohort
 from coexpose.errors import InputError
 from coexpose.methods.bkmr.prior import BkmrPrior
 from coexpose.methods.bkmr.working import Working, with_pseudo_data
-from coexpose.methods.regression import family_of, named_errors, row_options, terms_of
 from coexpose.numerics import penalised
 from coexpose.numerics.families import Family
 from coexpose.numerics.families.probit import Probit
+from coexpose.regression.models import family_of, named_errors, row_options, terms_of
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from typing import Any, Unpack
 import numpy as np
 
 from coexpose.data.terms import Category, Limit, Term
-from coexpose.data.wording import listed
 from coexpose.errors import check_choice
 from coexpose.methods.copula.biomarkers import Biomarkers, read_biomarkers
 from coexpose.methods.copula.fit import CopulaFit, sample
 from coexpose.methods.copula.prior import CopulaPrior, choose_prior
 from coexpose.sampling.chains import ChainOptions
+from coexpose.wording import listed
 
 
 def copula(

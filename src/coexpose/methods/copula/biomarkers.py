@@ -23,11 +23,11 @@ from coexpose.data.variables import (
     settle_covariate,
     transforms,
 )
-from coexpose.data.wording import counted, listed, quoted
 from coexpose.errors import InputError, check_between, check_choice
 from coexpose.methods.copula.margins import MARGINS, Margin, margin_of
 from coexpose.numerics.identifiability import AliasedError, factorise
 from coexpose.storage.records import record
+from coexpose.wording import counted, listed, quoted
 
 
 @record("copula.Biomarkers")

@@ -13,7 +13,6 @@ import pandas as pd
 from coexpose.arrays import Array
 from coexpose.data.describe import Description, describe_variables
 from coexpose.data.new_rows import new_table
-from coexpose.data.wording import listed
 from coexpose.errors import InputError, check_between, check_choice, check_whole
 from coexpose.methods.copula import checks
 from coexpose.methods.copula.biomarkers import Biomarkers, margin_words
@@ -28,6 +27,7 @@ from coexpose.sampling.chains import ChainOptions, run_chains
 from coexpose.sampling.parallel import stream
 from coexpose.sampling.posterior import Posterior
 from coexpose.storage.records import record
+from coexpose.wording import listed
 
 if TYPE_CHECKING:
     from coexpose.methods.copula.plots import CopulaPlots

@@ -6,11 +6,11 @@ from typing import TypeVar
 import numpy as np
 
 from coexpose.arrays import Array
+from coexpose.memory import check_memory
 from coexpose.methods.copula.biomarkers import Biomarkers
 from coexpose.methods.copula.prior import CopulaPrior
 from coexpose.sampling.chains import Sampler, Trace
 from coexpose.sampling.latent_normal import whiten
-from coexpose.sampling.memory import check_memory
 
 State = TypeVar("State")
 

@@ -10,12 +10,12 @@ from coexpose.data.cohort import FlowStep
 from coexpose.data.daily import WEEKDAYS, Confounder, Daily
 from coexpose.data.lags import Curve, Lags
 from coexpose.errors import InputError
+from coexpose.memory import check_memory
 from coexpose.methods.gam.model import Model
-from coexpose.methods.regression import INTERCEPT
 from coexpose.numerics.designs import Band, Banded
 from coexpose.numerics.penalised import Penalty
 from coexpose.numerics.splines import Basis, natural_spline, p_spline
-from coexpose.sampling.memory import check_memory
+from coexpose.regression.models import INTERCEPT
 from coexpose.storage.records import record
 
 TREND, WEEKDAY = "(trend)", "(weekday)"

@@ -13,10 +13,10 @@ from coexpose.methods.gam.model import Model
 from coexpose.methods.gam.sampler import GamSampler, NormalPrior
 from coexpose.methods.gam.site import SiteFit
 from coexpose.methods.gam.start import first_guess
-from coexpose.methods.regression import named_errors
 from coexpose.numerics.families import NegativeBinomial, Poisson, QuasiPoisson
 from coexpose.numerics.penalised import Solution
 from coexpose.numerics.smoothing import select
+from coexpose.regression.models import named_errors
 from coexpose.sampling.chains import run_chains
 
 _FAMILIES = {"poisson": Poisson, "quasipoisson": QuasiPoisson, "negbin": NegativeBinomial}

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from coexpose.data.daily import Confounder
-from coexpose.data.wording import listed
 from coexpose.methods.gam.design import TREND, WEEKDAY
 from coexpose.methods.gam.site import SiteFit
 from coexpose.results.fit import Exhibit
+from coexpose.wording import listed
 
 SITES_DRAWN = 6
 FAMILIES = {"poisson": "Poisson", "quasipoisson": "quasi-Poisson", "negbin": "negative binomial"}

@@ -10,9 +10,9 @@ import pandas as pd
 
 from coexpose.arrays import Array
 from coexpose.errors import InputError
-from coexpose.methods.outcome_models import OutcomeFit
 from coexpose.numerics.estimates import Normal
 from coexpose.numerics.multiplicity import FALSE_DISCOVERY_RATE, q_values
+from coexpose.regression.outcomes import OutcomeFit
 from coexpose.results.fit import Exhibit
 from coexpose.results.tables import Scale
 from coexpose.storage.records import record

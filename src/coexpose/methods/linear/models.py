@@ -5,9 +5,13 @@ from dataclasses import dataclass
 
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
+from coexpose.data.linearisation import linearised
 from coexpose.errors import InputError
-from coexpose.methods.outcome_models import NAMES, sparse_notes, subject_df, variance_components
-from coexpose.methods.regression import (
+from coexpose.numerics.estimates import Normal
+from coexpose.numerics.families import NegativeBinomial
+from coexpose.numerics.mixed import Visits, fit_mixed
+from coexpose.numerics.quantile import fit_quantile
+from coexpose.regression.models import (
     family_of,
     named_errors,
     regress,
@@ -16,11 +20,7 @@ from coexpose.methods.regression import (
     uncertainty,
     uncertainty_words,
 )
-from coexpose.numerics.estimates import Normal
-from coexpose.numerics.families import NegativeBinomial
-from coexpose.numerics.mixed import Visits, fit_mixed
-from coexpose.numerics.quantile import fit_quantile
-from coexpose.sampling.linearisation import linearised
+from coexpose.regression.outcomes import NAMES, sparse_notes, subject_df, variance_components
 
 
 @dataclass(frozen=True)

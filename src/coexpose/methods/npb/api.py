@@ -8,17 +8,17 @@ import numpy as np
 from coexpose.composite import splitting
 from coexpose.data.cohort import Cohort
 from coexpose.data.study import Study, cohort_of
-from coexpose.data.wording import quoted
 from coexpose.errors import CoexposeWarning, check_choice
 from coexpose.imputation import imputing
 from coexpose.methods.npb.fit import NpbFit
 from coexpose.methods.npb.prior import NpbPrior, choose_prior
 from coexpose.methods.npb.sampler import NpbSampler
-from coexpose.methods.regression import family_of, terms_of
 from coexpose.numerics import penalised
 from coexpose.numerics.identifiability import FitError, SeparationError
+from coexpose.regression.models import family_of, terms_of
 from coexpose.sampling.chains import ChainOptions, run_chains
 from coexpose.survey import surveying
+from coexpose.wording import quoted
 
 
 @splitting

@@ -8,13 +8,13 @@ from scipy.linalg import solve_triangular
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
 from coexpose.errors import InputError
+from coexpose.memory import check_memory
 from coexpose.methods.npb.allocation import ALPHA, MU, PHI2
 from coexpose.methods.npb.likelihood import Likelihood, likelihood
 from coexpose.methods.npb.prior import NpbPrior
 from coexpose.methods.npb.sweep import Chain, Hyperprior, run
 from coexpose.numerics.identifiability import FitError, factorise
 from coexpose.sampling.chains import Sampler, Trace
-from coexpose.sampling.memory import check_memory
 
 _IN_PLAY = (64, 24)  # about how many unpromising main effects and products a sweep looks at
 _LEAST_CHANCE = 0.04

@@ -9,7 +9,6 @@ from coexpose.arrays import Array
 from coexpose.composite import splitting
 from coexpose.data.cohort import Cohort
 from coexpose.data.study import Study, cohort_of
-from coexpose.data.wording import quoted
 from coexpose.errors import InputError, check_choice, check_whole
 from coexpose.imputation import imputing
 from coexpose.methods.profiles.baseline import choose_baseline
@@ -18,6 +17,7 @@ from coexpose.methods.profiles.fit import ProfilesFit
 from coexpose.methods.profiles.prior import ProfilesPrior, choose_prior
 from coexpose.methods.profiles.sampler import ProfileSampler
 from coexpose.sampling.chains import ChainOptions, run_chains
+from coexpose.wording import quoted
 
 MOST_FIXED = 200
 

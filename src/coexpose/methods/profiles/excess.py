@@ -11,7 +11,6 @@ from coexpose.arrays import Array
 from coexpose.composite import splitting
 from coexpose.data.cohort import Cohort
 from coexpose.data.study import Study, cohort_of
-from coexpose.data.wording import listed
 from coexpose.errors import InputError, check_between
 from coexpose.imputation import imputing
 from coexpose.methods.profiles.baseline import BASELINE_EXHIBIT, Baseline, choose_baseline
@@ -25,6 +24,7 @@ from coexpose.results.tables import Scale, estimate_table
 from coexpose.sampling.chains import ChainOptions, run_chains
 from coexpose.sampling.posterior import Posterior
 from coexpose.storage.records import record
+from coexpose.wording import listed
 
 if TYPE_CHECKING:
     from coexpose.methods.profiles.plots import ExcessHazardPlots

@@ -8,6 +8,7 @@ from scipy import spatial
 
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
+from coexpose.memory import check_memory
 from coexpose.methods.profiles.baseline import Baseline
 from coexpose.methods.profiles.coding import (
     Coding,
@@ -29,7 +30,6 @@ from coexpose.methods.profiles.kernel.sweep import SUMMARIES, Schedule, run
 from coexpose.methods.profiles.outcome import effect_prior, prepare_outcome
 from coexpose.methods.profiles.prior import ProfilesPrior
 from coexpose.sampling.chains import Sampler, Trace
-from coexpose.sampling.memory import check_memory
 from coexpose.storage.records import record
 
 SWEEPS = 10  # between draws

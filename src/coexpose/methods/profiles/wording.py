@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from coexpose.data.wording import listed
 from coexpose.methods.profiles.baseline import BASELINE_EXHIBIT
 from coexpose.methods.profiles.criteria import CRITERIA_EXHIBIT
 from coexpose.results.fit import Exhibit
+from coexpose.wording import listed
 
 if TYPE_CHECKING:
     from coexpose.methods.profiles.fit import ProfilesFit

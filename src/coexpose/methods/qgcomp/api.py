@@ -10,13 +10,15 @@ from coexpose.arrays import Array
 from coexpose.composite import splitting
 from coexpose.data.cohort import Cohort
 from coexpose.data.study import Study, cohort_of
-from coexpose.data.wording import quoted
 from coexpose.errors import InputError, check_choice, check_whole
 from coexpose.imputation import imputing
-from coexpose.methods.outcome_models import sparse_notes
 from coexpose.methods.qgcomp import marginal
 from coexpose.methods.qgcomp.fit import QgcompFit, score_terms, term_names
-from coexpose.methods.regression import (
+from coexpose.numerics.estimates import Normal
+from coexpose.numerics.families import Family
+from coexpose.numerics.identifiability import AliasedError, SeparationError, factorise, solve
+from coexpose.numerics.penalised import fit
+from coexpose.regression.models import (
     FEATURES,
     INTERCEPT,
     Regression,
@@ -24,13 +26,11 @@ from coexpose.methods.regression import (
     needs_sandwich,
     regress,
 )
-from coexpose.methods.scores import FAMILIES, entries, quantile_scores
-from coexpose.numerics.estimates import Normal
-from coexpose.numerics.families import Family
-from coexpose.numerics.identifiability import AliasedError, SeparationError, factorise, solve
-from coexpose.numerics.penalised import fit
+from coexpose.regression.outcomes import sparse_notes
+from coexpose.regression.scores import FAMILIES, entries, quantile_scores
 from coexpose.sampling.bootstrap import replicate, resampled
 from coexpose.sampling.parallel import choose_seed, count_jobs, one_blas_thread
+from coexpose.wording import quoted
 
 FEWEST_RESAMPLES = 20
 # R's limits are normal. From this many degrees of freedom t limits are under 0.7% wider.

@@ -8,10 +8,10 @@ import pandas as pd
 
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
-from coexpose.methods.regression import uncertainty_words
-from coexpose.methods.scores import MIXTURE, ScoredFit, entries
 from coexpose.numerics.estimates import Normal
 from coexpose.numerics.multiplicity import FALSE_DISCOVERY_RATE, q_values
+from coexpose.regression.models import uncertainty_words
+from coexpose.regression.scores import MIXTURE, ScoredFit, entries
 from coexpose.results.fit import Exhibit
 from coexpose.results.tables import Scale
 from coexpose.storage.records import record

@@ -8,17 +8,18 @@ from coexpose.arrays import Array
 from coexpose.composite import splitting
 from coexpose.data.cohort import Cohort
 from coexpose.data.study import Study, cohort_of
-from coexpose.data.wording import quoted
+from coexpose.data.units import Units
 from coexpose.errors import InputError, check_between, check_choice, check_whole
 from coexpose.imputation import imputing
-from coexpose.methods.outcome_models import sparse_notes
-from coexpose.methods.regression import FEATURES, INTERCEPT, regress
-from coexpose.methods.scores import FAMILIES, MIXTURE, quantile_scores
 from coexpose.methods.wqs.fit import WqsFit
 from coexpose.methods.wqs.index import Sample, mean_weights
 from coexpose.numerics.estimates import Normal
-from coexpose.sampling.bootstrap import Units, replicate, resampled
+from coexpose.regression.models import FEATURES, INTERCEPT, regress
+from coexpose.regression.outcomes import sparse_notes
+from coexpose.regression.scores import FAMILIES, MIXTURE, quantile_scores
+from coexpose.sampling.bootstrap import replicate, resampled
 from coexpose.sampling.parallel import choose_seed, count_jobs, one_blas_thread
+from coexpose.wording import quoted
 
 FEWEST_SPARE = 10  # rows beyond the covariates, on each side of a split
 _THREADS_FROM = 100_000  # cells of the design; smaller fits hold the GIL most of the time

@@ -8,9 +8,9 @@ import pandas as pd
 
 from coexpose.arrays import Array
 from coexpose.errors import InputError
-from coexpose.methods.regression import uncertainty_words
-from coexpose.methods.scores import MIXTURE, ScoredFit
 from coexpose.numerics.estimates import Draws, Normal
+from coexpose.regression.models import uncertainty_words
+from coexpose.regression.scores import MIXTURE, ScoredFit
 from coexpose.results.fit import Exhibit
 from coexpose.results.tables import estimate_table
 from coexpose.storage.records import record

@@ -13,13 +13,13 @@ from scipy.optimize import nnls
 
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
-from coexpose.methods.regression import family_of, needs_sandwich
+from coexpose.data.units import Units
 from coexpose.numerics.designs import Dense
 from coexpose.numerics.families import Family, NegativeBinomial
 from coexpose.numerics.identifiability import FitError, factorise, solve
 from coexpose.numerics.penalised import Penalty, fit
 from coexpose.numerics.sandwich import sandwich
-from coexpose.sampling.bootstrap import Units
+from coexpose.regression.models import family_of, needs_sandwich
 
 # On columns of unit spread. A rare category that a resample lacks then does not stop its fit.
 RIDGE = 1e-4

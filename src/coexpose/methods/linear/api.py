@@ -15,9 +15,9 @@ from coexpose.imputation import imputing
 from coexpose.methods.linear import models
 from coexpose.methods.linear.fit import LinearFit, SeparateFits, exposure_columns, exposure_terms
 from coexpose.methods.linear.models import Model
-from coexpose.methods.outcome_models import NAMES, quantiles_of, with_trend
-from coexpose.methods.regression import FEATURES, check_size, visits_of
 from coexpose.numerics.estimates import Normal
+from coexpose.regression.models import FEATURES, check_size, visits_of
+from coexpose.regression.outcomes import NAMES, quantiles_of, with_trend
 from coexpose.sampling.parallel import one_blas_thread, parallel_map
 
 if TYPE_CHECKING:

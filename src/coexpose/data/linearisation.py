@@ -4,10 +4,10 @@ import numpy as np
 
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
+from coexpose.data.units import Units
 from coexpose.errors import InputError
 from coexpose.numerics.estimates import Normal
 from coexpose.numerics.sandwich import degrees_of_freedom, sandwich
-from coexpose.sampling.bootstrap import Units
 
 
 def linearised(cohort: Cohort, estimates: Array, influence: Array) -> Normal:

@@ -3,7 +3,7 @@ import pandas as pd
 from scipy import special
 
 import coexpose as cx
-from coexpose.synthetic import _METALS
+from coexpose.demo.cohort import _METALS
 
 
 def test_one_seed_gives_one_cohort():

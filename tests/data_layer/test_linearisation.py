@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import coexpose as cx
-from coexpose.sampling.linearisation import means
+from coexpose.data.linearisation import means
 
 LAYOUTS = {
     "weights": {},

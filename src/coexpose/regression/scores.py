@@ -8,13 +8,13 @@ import pandas as pd
 
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort, Family
-from coexpose.data.wording import listed, quoted
 from coexpose.errors import InputError, check_whole
 from coexpose.numerics.estimates import Normal
 from coexpose.results.fit import Exhibit
 from coexpose.results.mixture import MixtureFit
 from coexpose.results.tables import Scale, add_note
 from coexpose.storage.records import record
+from coexpose.wording import listed, quoted
 
 MIXTURE = "mixture"  # the term for the joint effect
 FAMILIES: tuple[Family, ...] = ("gaussian", "binomial", "poisson", "negbin", "survival")

@@ -1,0 +1,52 @@
+# The public names. Type checkers read this list, and `__init__.py` loads from it on first use.
+
+from .composite.compare import compare as compare
+from .data.lags import Curve as Curve
+from .data.lags import Lagged as Lagged
+from .data.lags import Lags as Lags
+from .data.reading import read as read
+from .data.series import Series as Series
+from .data.study import Study as Study
+from .data.terms import Binary as Binary
+from .data.terms import Category as Category
+from .data.terms import Flag as Flag
+from .data.terms import Numeric as Numeric
+from .data.terms import Smooth as Smooth
+from .data.terms import Spline as Spline
+from .data.terms import Survey as Survey
+from .data.terms import Survival as Survival
+from .data.weather import WeatherTypes as WeatherTypes
+from .demo.children import demo_children as demo_children
+from .demo.cohort import demo_cohort as demo_cohort
+from .demo.miners import demo_miners as demo_miners
+from .demo.series import demo_series as demo_series
+from .errors import CoexposeWarning as CoexposeWarning
+from .errors import ConvergenceWarning as ConvergenceWarning
+from .errors import InputError as InputError
+from .imputation.copies import impute as impute
+from .lab.scenarios import Scenario as Scenario
+from .lab.simulation import simulate as simulate
+from .loading import load as load
+from .methods.bkmr import BkmrPrior as BkmrPrior
+from .methods.bkmr import bkmr as bkmr
+from .methods.copula import CopulaPrior as CopulaPrior
+from .methods.copula import copula as copula
+from .methods.gam import GamPrior as GamPrior
+from .methods.gam import gam as gam
+from .methods.gam import simulate_series as simulate_series
+from .methods.linear import linear as linear
+from .methods.npb import NpbPrior as NpbPrior
+from .methods.npb import npb as npb
+from .methods.plsi import plsi as plsi
+from .methods.profiles import ExcessHazardPrior as ExcessHazardPrior
+from .methods.profiles import ProfilesPrior as ProfilesPrior
+from .methods.profiles import excess_hazard as excess_hazard
+from .methods.profiles import profiles as profiles
+from .methods.qgcomp import qgcomp as qgcomp
+from .methods.wqs import wqs as wqs
+from .reporting import report as report
+from .results.fit import Fit as Fit
+from .results.tables import RiskBy as RiskBy
+from .sampling.parallel import cluster as cluster
+
+__version__: str

@@ -1,0 +1,1 @@
+"""Made-up data with a known truth, for the demonstration, the manual and the tests."""

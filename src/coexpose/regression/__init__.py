@@ -1,0 +1,1 @@
+"""From a cohort to the likelihood engine and back: what several methods and wrappers share."""
