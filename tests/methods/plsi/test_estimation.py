@@ -83,7 +83,7 @@ def test_one_exposure_is_the_engines_reml_smooth():
     z = rng.normal(size=(300, 1))
     family = families.Gaussian(np.sin(2 * z[:, 0]) + rng.normal(size=300))
     state = fitted(z, Likelihood(family))
-    columns = np.c_[state.model.basis(state.point.index), np.ones(300)]
+    columns = np.c_[state.model.basis(state.point.u), np.ones(300)]
     plain = select(columns, family, [Penalty(1, np.eye(8))], "reml")
     assert_allclose(state.smoothing, plain.smoothing, rtol=0.02)
     assert_allclose(state.point.eta, plain.at.eta, atol=3e-3)

@@ -82,7 +82,7 @@ def plsi(
         at = "" if tau is None else f" at the {tau:g} quantile"
         with progress_bar(f"Single index{at}", progress), one_blas_thread():
             found = estimate(rows, visits, tau, robust)
-        index, converged = found.index, converged and found.converged
+        index, converged = found.fitted, converged and found.converged
         notes += found.notes
         if not found.converged:
             notes.append(f"The index{at} was still moving. Try fewer exposures, or logged ones.")

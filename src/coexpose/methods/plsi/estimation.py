@@ -33,7 +33,7 @@ _CONVERGED = 1e-3  # a refit stops within about 0.03 standard errors of its opti
 class Found(NamedTuple):
     """An index with model-based errors, and what its bootstrap needs."""
 
-    index: Index
+    fitted: Index
     refit: "Refit"
     notes: tuple[str, ...]  # on the model-based errors
 

@@ -111,7 +111,7 @@ class PlsiFit(OutcomeFit):
             index, k = self._locate(part)
             observed = self.cohort.z @ index.unpack(index.estimate).weights
             low, high = np.quantile(observed, CURVE_RANGE, weights=counts, method="inverted_cdf")
-            grid = np.linspace(*((low, high) if low < high else (-1, 1)), points)
+            grid = np.linspace(low, high, points) if low < high else np.linspace(-1, 1, points)
             if low < 0 < high:
                 grid[1 + np.abs(grid[1:-1]).argmin()] = 0.0  # where the band closes
             places = np.r_[0, grid]

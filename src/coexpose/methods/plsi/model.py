@@ -25,7 +25,7 @@ class Point(NamedTuple):
 
     direction: Array  # (p,) b
     coefficients: Array  # (predictors, link + covariates): slope, bends, then gamma
-    index: Array  # (n,) u
+    u: Array  # (n,) the index
     slopes: Array  # (n, predictors) derivatives of the link at u
     eta: Array  # (n,), or (n, predictors) for a multinomial outcome
 
@@ -79,10 +79,10 @@ class Model:
 
     def jacobian(self, point: Point) -> Design:
         # Built column by column, since NumPy is slow along a short axis.
-        columns = np.empty((self.turns + point.coefficients.shape[1], len(point.index)))
+        columns = np.empty((self.turns + point.coefficients.shape[1], len(point.u)))
         turns, own = columns[: self.turns], columns[self.turns :]
         np.matmul(tangents(point.direction).T, self.exposures.T, out=turns)
-        self.pieces.write(point.index, own[: self.basis.size])
+        self.pieces.write(point.u, own[: self.basis.size])
         own[self.basis.size :] = self.covariates.T
         if self.predictors > 1:
             return SharedIndex(turns.T, point.slopes, own.T)

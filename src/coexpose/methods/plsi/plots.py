@@ -16,8 +16,8 @@ class PlsiPlots(MixturePlots[PlsiFit]):
         """The weights in order of size, beside the parametric counterpart's."""
         parts = split(self.fit.weights(level=level))
         straight = split(self.fit.counterpart(level=level))
-        order = sum(part["estimate"].abs() for part in parts.values())
-        order = pd.Series(order).sort_values(ascending=False, kind="stable").index
+        sizes = pd.concat([part["estimate"].abs() for part in parts.values()], axis=1).sum(axis=1)
+        order = sizes.sort_values(ascending=False, kind="stable").index
         label = f"Weight in the index ({100 * level:g}% interval)"
         size = rows_size(order, 1 + len(straight) // len(parts), len(parts))
         with self.canvas(ax, len(parts), size=size, sharex=True, sharey=True) as panels:
