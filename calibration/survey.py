@@ -23,7 +23,7 @@ SHORT = {
     "wqs": {"holdouts": 20, "bootstrap": 5},
     "plsi": {"bootstrap": 50},
     "npb": {"chains": 2, "draws": 200},
-    "bkmr": {"chains": 2, "draws": 100, "ess": 100},
+    "bkmr": {"chains": 2, "warmup": 50, "draws": 60, "ess": 60},
 }
 
 
@@ -92,13 +92,18 @@ def main(samples=200, outcome="y", *methods):
                 truth = slopes @ ((high - middle) * study.cohort.centre_and_scale[1])
                 truth = grouped.get(method, truth)
                 rows.append([*fitted(method, study, seed).overall().loc[0.75], truth])
-            estimate, se, lower, upper, truth = np.array(rows).T
-            print(
-                f"{method}, {name}: truth {truth.mean():.3f}, "
-                f"bias {(estimate - truth).mean():.3f}, SD {(estimate - truth).std():.3f}, "
-                f"se {se.mean():.3f}, coverage {((lower < truth) & (truth < upper)).mean():.3f}",
-                flush=True,
-            )
+                if len(rows) % 50 == 0 or len(rows) == len(own):
+                    show(f"{method}, {name}", rows)
+
+
+def show(label, rows):
+    estimate, se, lower, upper, truth = np.array(rows).T
+    print(
+        f"{label}, {len(rows)} samples: truth {truth.mean():.3f}, "
+        f"bias {(estimate - truth).mean():.3f}, SD {(estimate - truth).std():.3f}, "
+        f"se {se.mean():.3f}, coverage {((lower < truth) & (truth < upper)).mean():.3f}",
+        flush=True,
+    )
 
 
 if __name__ == "__main__":

@@ -25,7 +25,10 @@ from coexpose.sampling.parallel import choose_seed, count_jobs
 FOLDS = 5
 _SHORT_CHAINS = {"chains": 2, "draws": 100, "ess": 50}
 # Held-out rows need only a point prediction.
-_QUICK = {"plsi": {"bootstrap": 0}, "qgcomp": {"bootstrap": 0, "measure": None}}
+_QUICK: dict[str, dict[str, Any]] = {
+    "plsi": {"bootstrap": 0},
+    "qgcomp": {"bootstrap": 0, "measure": None},
+}
 
 
 def compare(

@@ -105,7 +105,7 @@ def _without_gaps(cohort: Cohort) -> Cohort:
     def filled(variable: Variable) -> Array:
         seen = variable.values[~np.isnan(variable.values)]
         typical = np.bincount(seen.astype(int)).argmax() if variable.levels else np.median(seen)
-        return np.nan_to_num(variable.values, nan=typical)
+        return np.nan_to_num(variable.values, nan=float(typical))
 
     return cohort.filled({v.name: filled(v) for v in cohort.variables})
 

@@ -8,9 +8,10 @@ import numpy as np
 from scipy import linalg, special
 
 from coexpose.arrays import Array
+from coexpose.composite.effects import as_normal
 from coexpose.data.cohort import Cohort
 from coexpose.data.linearisation import linearised
-from coexpose.numerics.estimates import Normal
+from coexpose.numerics.estimates import Estimate, Normal
 from coexpose.numerics.multiplicity import q_values
 from coexpose.regression.models import family_of
 from coexpose.survey.working import ridge, working_columns
@@ -47,11 +48,16 @@ class Differences:
     most_df: float  # of the whole design
 
     @classmethod
-    def of(cls, levels: Sequence[Normal], shared: Normal | None, shifts: Array, part: int) -> Self:
+    def of(
+        cls, estimates: Sequence[Estimate], shared: Normal | None, shifts: Array, part: int
+    ) -> Self:
         """Each method's own variances, with the correlations that a linear model has."""
+        levels = [as_normal(estimate) for estimate in estimates]
         means = np.column_stack([one.mean for one in levels])
-        se = np.column_stack([np.linalg.norm(one.root, axis=0) for one in levels])
         dfs = np.column_stack([np.broadcast_to(one.df, len(means)) for one in levels])
+        # An effect that one level shrinks to zero has a small SD, but a long tail.
+        _, se, lower, upper = np.stack([one.interval(0.95) for one in estimates], axis=-1)
+        se = np.maximum(se, np.maximum(upper - means, means - lower) / special.stdtrit(dfs, 0.975))
         correlations = np.eye(len(levels))[None]
         if shared is not None:
             slopes = shared.root.reshape(len(shared.root), len(levels), -1, shifts.shape[1])

@@ -107,9 +107,7 @@ class Stack(Fit):
     @property
     def status(self) -> str:
         stuck = [f"{name}: {fit.status}" for name, fit in self.fits.items() if not fit.converged]
-        if stuck:
-            return f"NOT CONVERGED for every {self.key}. {' '.join(stuck)}"
-        return f"Converged for every {self.key}."
+        return " ".join(stuck) or f"Converged for every {self.key}."
 
     def diagnostics(self) -> pd.DataFrame:
         return stack({name: fit.diagnostics() for name, fit in self.fits.items()}, self.key)

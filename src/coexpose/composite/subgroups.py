@@ -10,7 +10,7 @@ import pandas as pd
 
 from coexpose.arrays import Array
 from coexpose.composite.differences import Differences, overall_test, shared_slopes
-from coexpose.composite.effects import CAPTION, TOGETHER, Effects, as_normal, effects
+from coexpose.composite.effects import CAPTION, TOGETHER, Effects, effects
 from coexpose.composite.stack import Stack, stack, stacked_table
 from coexpose.numerics.estimates import Estimate, Normal
 from coexpose.numerics.multiplicity import FALSE_DISCOVERY_RATE, q_values
@@ -137,7 +137,7 @@ class SubgroupFit(Stack, MixtureFit):
             return shared_slopes(self.cohort, [fit.cohort for fit in self.fits.values()])
 
     def _differences(self, part: int, scale: Scale = "link") -> Differences:
-        levels = [as_normal(self._asked.estimate(fit, part, scale)) for fit in self.fits.values()]
+        levels = [self._asked.estimate(fit, part, scale) for fit in self.fits.values()]
         return Differences.of(levels, self._shared, self._asked.shifts, part)
 
     def findings(self) -> list[str]:

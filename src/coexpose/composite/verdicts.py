@@ -1,6 +1,7 @@
 """Where the methods agree and disagree, in plain sentences."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import pandas as pd
 
@@ -12,7 +13,7 @@ MOST_NAMED = 12
 
 def _cases(table: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
     """For each exposure and part: its name, a phrase for the part, and the rows by method."""
-    rest = list(range(1, table.index.nlevels))
+    rest: list[Any] = list(range(1, table.index.nlevels))
     for key, rows in table.groupby(level=rest if rest[1:] else 1, sort=False):
         *part, name = key if isinstance(key, tuple) else (key,)
         words = [f"{n} = {v}" for n, v in zip(table.index.names[1:], part, strict=False) if v != ""]

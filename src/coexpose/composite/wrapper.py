@@ -77,7 +77,8 @@ def _shares(options: dict[str, Any], count: int, kind: str) -> list[dict[str, An
 def _by_outcome(call: Call, cohorts: Mapping[str, Cohort], options: dict[str, Any]) -> Fit:
     from coexpose.composite.outcomes import OutcomesFit
 
-    fits, errors = {}, {}
+    fits: dict[str, MixtureFit] = {}
+    errors = {}
     shares = _shares(options, len(cohorts), "outcome")
     attempts = _attempts(call, list(zip(cohorts.items(), shares, strict=True)))
     for name in cohorts:
