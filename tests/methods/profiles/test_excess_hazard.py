@@ -16,8 +16,8 @@ def test_the_posterior_is_that_on_a_grid(miners, miners_study, second):
     prior = cx.ExcessHazardPrior(excess=(0.01, 0.03**2), baseline=((2, 600), (3, 200)))
     fit = cx.excess_hazard(study, cuts=[55], prior=prior, ess=4000, seed=1, jobs=1)
 
-    span = 0.05 if dose else 0.25
-    a, b = np.meshgrid(np.linspace(-0.12, 0.16, 161), np.linspace(-span, span, 161))
+    span = (-0.05, 0.15) if dose else (-0.25, 0.25)
+    a, b = np.meshgrid(np.linspace(-0.12, 0.16, 161), np.linspace(*span, 241))
     a, b, x = a.ravel(), b.ravel(), frame[second].to_numpy()
     ratio = 1 + np.outer(a, frame["radon"])
     ratio = ratio + np.outer(b, x) if dose else ratio * np.exp(np.outer(b, x - x.mean()))

@@ -27,6 +27,12 @@ def test_agrees_with_premium(case, simulated, reference):
     assert fit.converged
     assert fit.labels().tolist() == theirs["partition"]
 
+    if selection == "component":
+        # x4 is noise. With its three switches off, rho is Beta(1/2, 7/2) with chance 5/21, or 0.
+        # That has an SD of 0.090, and PReMiuM's short chains give 0.168.
+        theirs["rho"]["sd"][3] = 0.090
+        assert draws["rho"][..., 3].mean() == pytest.approx(5 / 21 / 8, abs=0.01)
+
     ours = {"beta": draws["beta"], "alpha": draws["alpha"], "rho": draws["rho"]}
     ours |= {"sigma2": draws.get("sigma", np.nan) ** 2, "shape": draws.get("shape")}
     scores = []

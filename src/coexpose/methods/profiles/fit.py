@@ -22,6 +22,12 @@ if TYPE_CHECKING:
     from coexpose.methods.profiles.plots import ProfilesPlots
 
 
+def _medians(draws: Array, index: pd.Index, level: float) -> pd.DataFrame:
+    """`se` is half the central 68% interval: a ratio in a cluster of one has no finite variance."""
+    low, median, high = np.quantile(draws, special.ndtr([-1, 0, 1]), axis=0)
+    return estimate_table(Draws(draws, median), index, level).assign(se=(high - low) / 2)
+
+
 @record("profiles.Fit")
 class ProfilesFit(MixtureOfProfiles):
     """Clusters are those of the best partition, numbered from 1 by rising risk; 0 is the unexposed.
@@ -101,10 +107,9 @@ class ProfilesFit(MixtureOfProfiles):
         _, overlap, index = self._best
         return index[overlap[0].sum(axis=1) >= smallest]
 
-    def _cluster_table(self, draws: Draws, level: float, smallest: int) -> pd.DataFrame:
+    def _cluster_table(self, table: pd.DataFrame, smallest: int) -> pd.DataFrame:
         groups, _, index = self._best
         sizes = np.bincount(groups)
-        table = estimate_table(draws, index, level)
         table.insert(0, "size", sizes)
         if self.cohort.family != "gaussian":
             table.insert(1, "events", np.bincount(groups, self.cohort.y).astype(int))
@@ -121,12 +126,13 @@ class ProfilesFit(MixtureOfProfiles):
         `above_mean` is the probability that the effect exceeds the cohort's mean, and `certainty`
         is the members' average.
         """
-        return self._cluster_table(Draws(self._averaged(self._levels)[0]), level, smallest)
+        draws = Draws(self._averaged(self._levels)[0])
+        return self._cluster_table(estimate_table(draws, self._best[2], level), smallest)
 
     def risks(self, *, level: float = 0.95, smallest: int = 1) -> pd.DataFrame:
         """As `clusters`, but posterior medians of `risk_label`, at average covariates."""
         risks = self._averaged(self._risks)[0]
-        return self._cluster_table(Draws(risks, np.median(risks, axis=0)), level, smallest)
+        return self._cluster_table(_medians(risks, self._best[2], level), smallest)
 
     @cached_property
     def _risks(self) -> Array:
@@ -167,7 +173,7 @@ class ProfilesFit(MixtureOfProfiles):
             if quantity == "mean" and (self.coding.lognormal or exposure.transform != "none"):
                 back = np.exp if self.coding.lognormal else exposure.to_original
                 draws, overall, quantity = back(draws.clip(max=300)), back(overall), "median"
-            table = estimate_table(Draws(draws, np.median(draws, axis=0)), index, level)
+            table = _medians(draws, index, level)
             above = (draws > overall).mean(axis=0) if (index > 0).sum() > 1 else np.nan
             table = table.assign(overall=np.median(overall), above_mean=above)
             tables[exposure.name, quantity] = table.loc[self._large(smallest).difference([0])]

@@ -7,7 +7,15 @@ from numpy.random import Generator
 
 from coexpose.arrays import Array
 from coexpose.methods.profiles.kernel.clusters import add, copy, dot, exchange, pick, realise, weigh
-from coexpose.methods.profiles.kernel.layout import SIZE, Clusters, Effect, Profile, compiled, lean
+from coexpose.methods.profiles.kernel.layout import (
+    SIZE,
+    Clusters,
+    Effect,
+    Profile,
+    compiled,
+    inlined,
+    lean,
+)
 
 CHUNK = 256  # people at a time, whose densities stay in the cache
 _TAYLOR = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
@@ -59,7 +67,7 @@ def allocate(rng: Generator, clusters: Clusters, weights: Array) -> None:
                 totals[new, SIZE] += 1
 
 
-@lean
+@inlined
 def birth_or_death(
     rng: Generator,
     profile: Profile,

@@ -16,6 +16,7 @@ from coexpose.methods.profiles.kernel.layout import (
     Clusters,
     Effect,
     Profile,
+    inlined,
     lean,
 )
 from coexpose.methods.profiles.kernel.normals import (
@@ -88,7 +89,7 @@ def weigh(
     return weight
 
 
-@lean
+@inlined
 def renew(rng: Generator, profile: Profile, effect: Effect, clusters: Clusters, c: int) -> None:
     """An independence proposal for all that `weigh` does not integrate out."""
     copy(clusters.totals[c], clusters.totals[MERGED])

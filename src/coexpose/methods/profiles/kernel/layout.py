@@ -17,7 +17,7 @@ normals), and a selection switch for each part, the parts being the normals and 
 
 from typing import NamedTuple
 
-from numba.extending import register_jitable
+from numba import njit
 
 from coexpose.arrays import Array
 
@@ -28,10 +28,18 @@ T_DF = 7.0  # of the priors on effects and coefficients
 # The last rows of the cluster arrays hold proposals.
 MERGED, HALF, GUIDE, BLEND, SPARE_ROWS = -1, -3, -5, -6, 6
 
-_OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
-compiled = register_jitable(_nrt=True, **_OPTIONS)
+# For functions that only compiled code calls: wrappers for Python would slow the first run.
+_OPTIONS = {
+    "error_model": "numpy",
+    "fastmath": {"contract", "reassoc", "nsz"},
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+}
+compiled = njit(_nrt=True, **_OPTIONS)
 # Without reference counts, which would cost more than the work of these small functions.
-lean = register_jitable(_nrt=False, **_OPTIONS)
+lean = njit(_nrt=False, **_OPTIONS)
+# For a large function with one caller. Compiled apart, all that it calls is optimised once more.
+inlined = njit(inline="always", **_OPTIONS)
 
 
 class Profile(NamedTuple):

@@ -23,6 +23,7 @@ from coexpose.methods.profiles.kernel.layout import (
     Clusters,
     Effect,
     Profile,
+    inlined,
     lean,
 )
 from coexpose.methods.profiles.kernel.weights import log_partition_prior
@@ -119,7 +120,7 @@ def _deal(
     return log_chance
 
 
-@lean
+@inlined
 def split_or_merge(
     rng: Generator,
     profile: Profile,

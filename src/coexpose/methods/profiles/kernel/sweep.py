@@ -75,7 +75,7 @@ def _summarise(clusters: Clusters, weights: Array, draw: Array) -> None:
     draw[3], draw[4] = mean, math.sqrt(square)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
 def run(
     rng: np.random.Generator,
     profile: Profile,
