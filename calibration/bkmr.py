@@ -28,19 +28,18 @@ def report(name, rows):
     sys.stdout.flush()
 
 
-def people(name):
-    """The paper's design, or one whose five covariates leave the level of h little in doubt."""
-    study = cx.demo_children() if name == "children" else cx.Study(DATA / name, "y", "z*", "w*")
-    return Population.of(study.cohort)
+def people():
+    """153 people, with seven correlated exposures and five covariates."""
+    return Population.of(cx.Study(DATA / "sim_h1.csv", "y", "z*", "w*").cohort)
 
 
-def scenarios(*designs):
-    for design in designs or ("children", "sim_h1.csv"):
+def scenarios(*priors):
+    for prior in priors or ("default", "flexible"):
         for name in PAPER_SCENARIOS:
-            rows, population = [], people(design)
+            rows, population = [], people()
             for replicate in range(REPLICATES):
                 data = draw(population, cx.Scenario(name), 2, replicate)
-                fit = cx.bkmr(data.cohort, seed=replicate, **SHORT)
+                fit = cx.bkmr(data.cohort, prior=prior, seed=replicate, **SHORT)
                 h, selected = fit.predict(), fit.importance()["selected"].to_numpy()
                 rows.append(
                     {
@@ -50,12 +49,12 @@ def scenarios(*designs):
                         "RMSE": np.sqrt(((h["estimate"] - data.h) ** 2).mean()),
                     }
                 )
-            report(f"{design}, {name}", rows)
+            report(f"{prior}, {name}", rows)
 
 
 def weak(*slopes):
     """Every exposure has the same small slope, in residual SDs per SD."""
-    population = people("sim_h1.csv")
+    population = people()
     for slope in map(float, slopes or (0.05, 0.1, 0.2)):
         rows, scenario = [], cx.Scenario(lambda x: x.sum(axis=1), active=7, effect=slope)
         for replicate in range(REPLICATES):
@@ -69,6 +68,8 @@ def weak(*slopes):
 
 PROPER = cx.BkmrPrior(
     inclusion=(2, 1),
+    slab="gamma",
+    slab_gamma=(1, 3),
     kernel_variance=(3, 2),
     subject_variance=(3, 6),
     residual_precision=(4, 4),
@@ -80,7 +81,7 @@ PROPER = cx.BkmrPrior(
 
 def from_the_prior(family, subjects, rng, n=40):
     z = stats.zscore(rng.normal(size=(n, 3)), ddof=1)
-    r = (rng.random(3) < rng.beta(2, 1)) * 10 ** rng.uniform(-2, 1, 3)
+    r = (rng.random(3) < rng.beta(2, 1)) * rng.gamma(1, 1 / 3, 3)
     variance, subject = rng.gamma(3, 1 / 2), np.arange(n) % (n // 4)
     h = rng.multivariate_normal(np.zeros(n), variance * kernel(r, z.T.copy(), z.T.copy()))
     eta = h + subjects * rng.normal(0, rng.gamma(3, 1 / 6) ** 0.5, n)[subject]
@@ -118,7 +119,7 @@ def ranks(*families):
             draws = [chains.pooled("r")[:, 0], chains.pooled("lambda"), h[:, 0] - h[:, 1]]
             gaps = [values - truth for values, truth in zip(draws, truths, strict=True)]
             found.append(
-                [np.mean(g < -1e-3) + rng.random() * np.mean(abs(g) <= 1e-3) for g in gaps]
+                [np.mean(g < -1e-4) + rng.random() * np.mean(abs(g) <= 1e-4) for g in gaps]
             )
         table = pd.DataFrame(found, columns=["r", "lambda", "a contrast"])
         tests = (f"{k} {stats.kstest(c, 'uniform').pvalue:.2f}" for k, c in table.items())

@@ -126,7 +126,7 @@ def terms_of(cohort: Cohort, columns: Array, names: Sequence[str]) -> Terms:
     every = (*names, *cohort.terms, *[INTERCEPT] * intercept)
     check_size(cohort, every)
     matrix, centres = np.empty((cohort.n, len(every)), order="F"), np.zeros(len(every))
-    matrix[:, -1] = 1
+    matrix[:, -1:] = 1
     blocks = (covariate.design(covariate.values).T for covariate in cohort.covariates)
     for j, column in enumerate(chain(columns.T, chain.from_iterable(blocks))):
         # Taking the first value off first leaves a constant column exactly zero.

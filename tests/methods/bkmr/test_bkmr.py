@@ -88,8 +88,8 @@ def test_tied_binary_and_identical_exposures_fit():
 
 
 def test_near_duplicate_rows_with_a_binary_outcome_fit():
-    table = curved(40)
-    table = pd.concat([table, table.assign(a=table["a"] + 1e-9)], ignore_index=True)
+    table = curved(80)
+    table.loc[40:, ["a", "b"]] = table[["a", "b"]][:40].to_numpy() + 1e-9
     fit = cx.bkmr(cx.Study(table, "ill", ["a", "b"]), **QUICK)
     assert fit.converged
     assert np.isfinite(fit.overall().to_numpy()).all()
@@ -143,6 +143,14 @@ def test_a_basis_that_cannot_grow_enough_is_not_converged(monkeypatch):
 def test_bad_requests_are_refused(table, options, message):
     with pytest.raises(cx.InputError, match=message):
         cx.bkmr(cx.Study(table, "y", Z, W), **options)
+
+
+@pytest.mark.filterwarnings("ignore::coexpose.ConvergenceWarning")
+def test_an_exposure_that_separates_the_outcome_is_named():
+    study = cx.Study(curved(60).assign(ill=lambda t: t["a"] > 0), "ill", ["a", "b"])
+    with pytest.warns(cx.CoexposeWarning, match="Separation: 'a'"):
+        fit = cx.bkmr(study, seed=1, draws=20)
+    assert "Separation" in fit.summary()
 
 
 def test_a_covariate_that_separates_the_outcome_is_named():

@@ -19,6 +19,7 @@ from coexpose.methods.bkmr.prior import BkmrPrior, Selection, density_of, groups
 from coexpose.methods.bkmr.route import DENSE_ROWS, ERROR_AIM, ERROR_LIMIT
 from coexpose.methods.bkmr.sampler import BkmrSampler
 from coexpose.methods.bkmr.surfaces import BasisSurface, KernelSurface
+from coexpose.regression.separation import separation_notes
 from coexpose.sampling.chains import ChainOptions, run_chains
 from coexpose.sampling.posterior import Posterior
 from coexpose.survey import surveying
@@ -61,6 +62,7 @@ def bkmr(
     group = groups_of(cohort, selection)
     shared = select and len(group) > 1 and prior.shared_slope > 0
     model = model_of(cohort, prior, probit=probit, shared=shared)
+    separated = separation_notes(cohort)
     walked = model.family is None and len(model.working.subject) > 0
     density = density_of(prior, group, select=select, subjects=walked)
     for aim in (ERROR_AIM, ERROR_AIM / 3):
@@ -75,7 +77,7 @@ def bkmr(
     return BkmrFit(
         cohort=cohort,
         posterior=replace(posterior, draws={k: posterior.draws[k] for k in posterior.labels}),
-        notes=_notes(error),
+        notes=(*separated, *_notes(error)),
         prior=prior,
         selection=selection,
         probit=probit,

@@ -53,6 +53,7 @@ class BkmrPrior:
 
 PRESETS = {
     "default": BkmrPrior(),
+    "flexible": BkmrPrior(slab="gamma", slab_gamma=(0.5, 0.3), kernel_variance=(1, 0.4)),
     "bkmr": BkmrPrior(inclusion=(1, 1), shared_slope=0, intercept=False, scale_outcome=False),
 }
 
