@@ -87,7 +87,11 @@ def peers():
     theirs, best = premium(frame, "Mixed", 800)
     seconds, fit = cpu_time(lambda: cx.profiles(study_of(frame), prior="premium", seed=1, jobs=1))
     ours = fit.diagnostics()["ess_bulk"].min() / seconds
-    show("3,377 x 7 mixed", "PReMiuM", ours, theirs, unit="ESS/s", target=20, recorded=0.12)
+    # As released, PReMiuM samples the wrong posterior for mixed exposures.
+    show(
+        "3,377 x 7 mixed", "PReMiuM, repaired,", ours, None, unit="ESS/s", target=20, recorded=0.12
+    )
+    show("3,377 x 7 mixed", "PReMiuM, as released,", ours, theirs, unit="ESS/s", target=20)
     partitions = np.resize(fit.posterior.pooled("partition"), (1000, 3377))
     ours = cpu_time(lambda: least_squares_draw(partitions))[0]
     show("Best of 1,000 partitions", "PReMiuM", ours, best, unit="s", target=20, recorded=75)

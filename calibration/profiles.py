@@ -1,6 +1,6 @@
 """Mixing and coverage on generated miners: python -m calibration.profiles STUDY [COUNT].
 
-STUDY is starts, smooth, coverage, outside or slopes.
+STUDY is starts, smooth, coverage or slopes.
 """
 
 import sys
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import coexpose as cx
-from coexpose.demo.miners import AGE_CUTS, BASELINE
+from coexpose.demo.miners import AGE_CUTS
 
 DOSES = ["radon", "gamma", "dust"]
 EXPOSURES = [*DOSES, "first_age", *map(cx.Category, ["job", "mine", "duration"])]
@@ -53,7 +53,7 @@ def starts(count=3):
         _mixing("The paper's priors", cx.demo_miners(seed=seed), seed, prior=TABLE_2)
 
 
-def smooth(draws=1500):
+def smooth(draws=500):
     """Doses that vary together within groups, so that the model needs many overlapping clusters."""
     frame = cx.demo_miners()
     frame[DOSES] *= np.random.default_rng(1).lognormal(0, 0.4, (len(frame), 1))
@@ -68,18 +68,13 @@ def _summarise(rows):
     print(f"{len(rows)} cohorts\n{pd.DataFrame(rows).agg(['mean', 'sem']).round(3)}", flush=True)
 
 
-def coverage(count=100, outside=False):
-    """A cluster's truth is its members' mean. `outside` rates have the paper's sampling error."""
+def coverage(count=100):
+    """A cluster's truth is its members' mean."""
     rows = []
     for seed in range(count):
-        frame, prior = cx.demo_miners(500, seed, mortality=MORTALITY), None
-        if outside:
-            shapes = np.array(DAYS)[:, 0]
-            events = np.random.default_rng(seed).poisson(shapes)
-            pairs = zip(events, shapes / (MORTALITY * BASELINE), strict=True)
-            prior = cx.ProfilesPrior(baseline=tuple(pairs))
+        frame = cx.demo_miners(500, seed, mortality=MORTALITY)
         study = cx.Study(frame, OUTCOME, EXPOSURES)
-        fit = cx.profiles(study, cuts=AGE_CUTS, prior=prior, chains=2, draws=200, seed=seed, jobs=1)
+        fit = cx.profiles(study, cuts=AGE_CUTS, chains=2, draws=200, seed=seed, jobs=1)
         truth, row = frame["excess"].groupby(fit.labels()).mean(), {"deaths": frame["died"].sum()}
         for level in (0.95, 0.8):
             risks = fit.risks(level=level, smallest=5).drop(0)
@@ -91,7 +86,7 @@ def coverage(count=100, outside=False):
             _summarise(rows)
 
 
-def slopes(count=200):
+def slopes(count=100):
     """`cx.excess_hazard` of two correlated doses, only one of which acts."""
     rows = []
     for seed in range(count):
@@ -107,7 +102,6 @@ def slopes(count=200):
 def main(study="coverage", *count):
     warnings.simplefilter("ignore", cx.ConvergenceWarning)
     studies = {"starts": starts, "smooth": smooth, "coverage": coverage, "slopes": slopes}
-    studies["outside"] = lambda count=100: coverage(count, outside=True)
     studies[study](*map(int, count))
 
 

@@ -25,6 +25,7 @@ def test_agrees_with_premium(case, simulated, reference):
     fit = cx.profiles(study, selection=selection, prior="premium", ess=800, seed=1, jobs=1)
     theirs, draws = reference(f"premium_{case}")["corrected"], fit.posterior.draws
     assert fit.converged
+    assert "Cluster 3, of 52 people, is the highest of 3" in fit.findings()[1]
     assert fit.labels().tolist() == theirs["partition"]
 
     if selection == "component":

@@ -12,7 +12,7 @@ from coexpose.arrays import Array
 from coexpose.errors import check_whole
 from coexpose.methods.profiles.draws import MixtureOfProfiles
 from coexpose.methods.profiles.partition import certainty, least_squares_draw, overlaps
-from coexpose.methods.profiles.wording import exhibits, methods_paragraph, risk_label
+from coexpose.methods.profiles.wording import exhibits, findings, methods_paragraph, risk_label
 from coexpose.numerics.estimates import Draws
 from coexpose.results.fit import Exhibit
 from coexpose.results.tables import estimate_table
@@ -62,6 +62,9 @@ class ProfilesFit(MixtureOfProfiles):
 
     def exhibits(self) -> list[Exhibit]:
         return exhibits(self)
+
+    def findings(self) -> list[str]:
+        return findings(self) if self.converged else []
 
     def aligned(self, first: Self) -> Self:
         return replace(self, given=first.labels().to_numpy())

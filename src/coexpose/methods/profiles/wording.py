@@ -68,6 +68,20 @@ def methods_paragraph(fit: "ProfilesFit") -> str:
     return " ".join(str(sentence) for sentence in sentences if sentence)
 
 
+def findings(fit: "ProfilesFit") -> list[str]:
+    lines = [
+        "Selected exposures shape the clusters, which need not mean that they affect the risk."
+    ]
+    risks = fit.risks(smallest=SMALLEST_REPORTED).drop(0, errors="ignore")
+    if len(risks) > 1:
+        top = risks.iloc[-1]
+        lines.append(
+            f"Cluster {top.name}, of {top['size']:,.0f} people, is the highest of {len(risks)}. "
+            f"{fit.risk_label}: {top['estimate']:.3g} ({top['lower']:.3g} to {top['upper']:.3g})."
+        )
+    return lines
+
+
 def exhibits(fit: "ProfilesFit") -> list[Exhibit]:
     large = {"smallest": SMALLEST_REPORTED}
     left_out = f" Clusters of fewer than {SMALLEST_REPORTED} people are left out."
