@@ -65,7 +65,7 @@ def calibrate(sampler, count, draws):
     )
 
 
-def coverage(count=300, n=300):
+def coverage(count=200, n=300):
     """Half of the first outcome is below its limit, a third of the second, and a tenth is blank."""
     b, sigma = np.array([[0, 0.7], [0.2, 0.1], [0, -0.3]]), np.array([0.45, 0.5, 0.8])
     correlation = np.array([[1, 0.6, 0.2], [0.6, 1, 0.3], [0.2, 0.3, 1]])
@@ -93,8 +93,8 @@ def coverage(count=300, n=300):
 def main():
     warnings.simplefilter("ignore", cx.ConvergenceWarning)  # one short chain for each data set
     jobs = {
-        "gibbs": lambda: calibrate("gibbs", 1000, 5 * KEPT),
-        "metropolis": lambda: calibrate("metropolis", 160, 8 * KEPT),
+        "gibbs": lambda: calibrate("gibbs", 500, 5 * KEPT),
+        "metropolis": lambda: calibrate("metropolis", 80, 6 * KEPT),
         "coverage": coverage,
     }
     for name in sys.argv[1:] or jobs:

@@ -30,7 +30,13 @@ def straight(z):
 
 
 def curved(z):
-    """A line, a J shape, a plateau and a product: only the first and last are polynomials."""
+    """A line, a parabola, a plateau and a product."""
+    a, b, c, _ = z.T
+    return 0.4 * a + 0.4 * b + 0.3 * b**2 + 0.5 * np.tanh(c) + 0.25 * a * c
+
+
+def hidden(z):
+    """The same with a J shape that is almost straight above its limit, and turns below it."""
     a, b, c, _ = z.T
     return 0.4 * a + 0.9 * np.hypot(b + 0.6, 0.7) + 0.5 * np.tanh(c) + 0.25 * a * c
 
@@ -57,6 +63,7 @@ EFFECTS, PROFILES, WEIGHTS = effects()
 SCENARIOS = {
     "straight": (straight, {"linear": 4}),
     "curved": (curved, {"linear": 4, "bkmr": 6}),
+    "hidden": (hidden, {"linear": 4, "bkmr": 6}),
 }
 
 

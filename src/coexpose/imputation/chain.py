@@ -18,6 +18,8 @@ from coexpose.imputation.columns import Column, column_of, holes, is_category, k
 from coexpose.imputation.joint import Block
 from coexpose.sampling.memory import check_memory
 
+ROWS_A_BEND = 10  # with fewer for each censored variable, their bends are shrunk like other terms
+
 
 @dataclass(frozen=True)
 class Gap:
@@ -184,7 +186,13 @@ def _terms(
     """Curves, exposures' products, and exposures by categories, weights, time and modifier."""
     lines = {name: atoms[atoms < linear] for name, atoms in places.items()}
     bends = {name: atoms[atoms >= linear] for name, atoms in places.items()}
-    terms = [(atom, 0, kind) for atoms in bends.values() for kind, atom in enumerate(atoms)]
+    censored = [v.name for v in variables if v.censored.any()]
+    free = censored if cohort.n >= ROWS_A_BEND * len(censored) else []
+    terms = [
+        (atom, 0, outcome.HIDDEN_BEND if kind == 0 and name in free else kind)
+        for name, atoms in bends.items()
+        for kind, atom in enumerate(atoms)
+    ]
     for a, b in combinations(cohort.names, 2):
         terms += product(lines[a], lines[b], [outcome.PRODUCT])
     design = [v.name for v in (cohort.weights, cohort.visit) if v]

@@ -16,7 +16,7 @@ from coexpose.imputation.terms import draw_terms, evaluate
 
 SIZES = np.array([0.0, 0.03, 0.1, 0.3, 1.0])  # SDs of a coefficient, in those of a Gaussian outcome
 # Kinds of term, each of which learns its own mix of sizes. The curves' kinds are 0, 1, ...
-PRODUCT, BY_COVARIATE, BY_MODIFIER = range(CURVES, CURVES + 3)
+PRODUCT, BY_COVARIATE, HIDDEN_BEND, BY_MODIFIER = range(CURVES, CURVES + 4)
 _POISSON = 1e8  # a negative binomial of this size is Poisson
 _WEAK = 0.5, 0.005  # shape and rate of the prior on a variance
 
@@ -46,7 +46,10 @@ class Predictor:
         self.prior = np.ones((BY_MODIFIER + 1, len(SIZES)))
         self.prior[2:BY_MODIFIER, 0] = 3.0
         self.prior[BY_MODIFIER, :-1] = 0.0
-        self.chosen[structure.terms[:, 2] == BY_MODIFIER] = len(SIZES) - 1
+        # The data say little of a bend below a limit. Were it shrunk here, the copies would
+        # continue the line that is seen above the limit, and the method would take that for fact.
+        self.prior[HIDDEN_BEND] = SIZES >= 0.3
+        self.chosen[structure.terms[:, 2] >= HIDDEN_BEND] = len(SIZES) - 1
 
     def update(self, rng: np.random.Generator, atoms: Array, climbing: bool) -> None:
         self.refresh(rng)
