@@ -7,7 +7,7 @@ import numpy as np
 
 from coexpose.arrays import Array
 from coexpose.composite import splitting
-from coexpose.data.cohort import Cohort
+from coexpose.data.cohort import Cohort, Family
 from coexpose.data.study import Study, cohort_of
 from coexpose.errors import InputError, check_choice, check_whole
 from coexpose.imputation import imputing
@@ -55,7 +55,7 @@ def profiles(
     """
     cohort = cohort_of(study)
     features = ("categorical exposures", "missing exposures", "entry")
-    families = ("gaussian", "binomial", "poisson", "survival")
+    families: tuple[Family, ...] = ("gaussian", "binomial", "poisson", "survival")
     cohort.require("profiles", families, features + ("offset",) * (cohort.time is None))
     check_choice("supervised", supervised, [True, False])
     check_choice("selection", selection, ["none", "component"])

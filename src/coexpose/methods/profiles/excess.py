@@ -43,8 +43,8 @@ class ExcessHazardFit(MixtureFit):
     """Effect tables are log hazard ratios; `excess()` has the excess ratios themselves."""
 
     posterior: Posterior = field(kw_only=True)
-    prior: ExcessHazardPrior
-    pieces: Baseline
+    prior: ExcessHazardPrior = field(kw_only=True)
+    pieces: Baseline = field(kw_only=True)
 
     @property
     def method(self) -> str:

@@ -69,7 +69,7 @@ class ProfilesPlots(MixturePlots["ProfilesFit"]):
         parts = {
             key: part for key, part in table.groupby(level=[0, 1], sort=False) if key[1] != "sd"
         }
-        importance = self.fit.importance()["importance"]
+        importance = self.fit.importance()["importance"].to_dict()
         leading = set(sorted(parts, key=lambda key: -importance[key[0]])[:MOST_PANELS])
         parts = {key: part for key, part in parts.items() if key in leading}
         clusters = list(table.index.get_level_values("cluster").unique())
