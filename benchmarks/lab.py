@@ -1,4 +1,4 @@
-"""The lab's cost, speed-up and memory: python -m benchmarks.lab [cost|workers|memory]."""
+"""The lab's cost, speed-up and memory: python -m benchmarks.lab [speed|memory]."""
 
 import subprocess
 import sys
@@ -16,26 +16,23 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
 """
 
 
-def cost(replicates=3):
-    study = cx.demo_children()
-    cx.simulate(study, "null", replicates=1, seed=0, jobs=1)  # loads the compiled code
-    table = cx.simulate(study, replicates=replicates, seed=1, jobs=1).table()
-    seconds = table["seconds"].groupby("method", sort=False).mean()
-    print(seconds.round(3).to_string())
-    peers = "bkmr, mmpack and PReMiuM"
-    show("One data set", peers, seconds.sum(), None, unit="s", target=108, recorded=R_SECONDS)
-
-
-def workers(replicates=10):
-    """Wall time, with the start of the worker processes."""
-    study, methods, seconds = cx.demo_children(), ["npb", "bkmr"], {}
-    cx.simulate(study, "null", methods, 1, seed=0, jobs=1)
+def speed(replicates=5):
+    """The seven methods in the three scenarios. Wall times include starting the processes."""
+    study, seconds, results = cx.demo_children(), {}, {}
+    cx.simulate(study, "null", replicates=1, ess=10, seed=0, jobs=1)  # loads the compiled code
     for jobs in (1, 2):
         began = time.perf_counter()
-        cx.simulate(study, None, methods, replicates, seed=1, jobs=jobs)
+        results[jobs] = cx.simulate(study, replicates=replicates, seed=2021, jobs=jobs)
         seconds[jobs] = time.perf_counter() - began
-    ratio = seconds[1] / seconds[2]
-    print(f"One worker {seconds[1]:.1f} s, two {seconds[2]:.1f} s: {ratio:.2f}x, target 1.7x")
+    print(results[1].table().groupby("method", sort=False)[["seconds", "converged"]].mean())
+    each, peers = seconds[1] / (3 * replicates), "bkmr, mmpack and PReMiuM"
+    show("One data set", peers, each, None, unit="s", target=108, recorded=R_SECONDS)
+    one, two = (result.fits().drop(columns="seconds") for result in results.values())
+    print(
+        f"One worker {seconds[1]:.1f} s, two {seconds[2]:.1f} s: {seconds[1] / seconds[2]:.2f}x, "
+        f"target 1.7x. The tables are {'identical' if one.equals(two) else 'DIFFERENT'}."
+    )
+    return results[1]
 
 
 def memory():
@@ -46,7 +43,7 @@ def memory():
 
 
 def main(*parts):
-    for part in (cost, workers, memory):
+    for part in (speed, memory):
         if not parts or part.__name__ in parts:
             part()
 
