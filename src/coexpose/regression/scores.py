@@ -18,6 +18,7 @@ from coexpose.wording import listed, quoted
 
 MIXTURE = "mixture"  # the term for the joint effect
 FAMILIES: tuple[Family, ...] = ("gaussian", "binomial", "poisson", "negbin", "survival")
+_ROUNDING = 1e-12  # a cut point that went to original units and back is still in the lower group
 _ONE_GROUP = "not estimable: both quartiles are in one quantile group; see curves()"
 
 
@@ -30,7 +31,7 @@ class Scores:
 
     def of(self, z: Array) -> Array:
         """(rows, p) scores of standardised exposures."""
-        columns = [np.searchsorted(cuts, z[:, j]) for j, cuts in enumerate(self.cuts)]
+        columns = [np.searchsorted(cuts + _ROUNDING, z[:, j]) for j, cuts in enumerate(self.cuts)]
         return np.column_stack(columns).astype(float)
 
     def notes(self, names: tuple[str, ...]) -> tuple[str, ...]:

@@ -55,7 +55,7 @@ class PlsiFit(OutcomeFit):
 
     @property
     def converged(self) -> bool:
-        return self.settled
+        return bool(self.settled)
 
     @property
     def identified(self) -> bool:
