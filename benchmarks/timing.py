@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -28,6 +29,11 @@ def cpu_time(function, repeats=1):
             result = function()
             seconds.append(time.process_time() - began)
     return float(np.median(seconds)), result
+
+
+def megabytes(usage):
+    """The peak memory in a `resource` usage record, which macOS gives in bytes and Linux in KiB."""
+    return round(usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6)
 
 
 def slowest_ess_per_second(fit_with_seed, seeds=(1, 2, 3)):
