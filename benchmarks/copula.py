@@ -1,6 +1,6 @@
 """`cx.copula` beside PyMC's NUTS on the same uncensored model, and its time as rows grow.
 
-python -m benchmarks.copula [3] [13] [rows]
+python -m benchmarks.copula [3] [13] [rows] [urinary]
 """
 
 import sys
@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 import coexpose as cx
-from benchmarks.timing import cpu_time, run_python, show, slowest_ess_per_second
+from benchmarks.timing import REAL, cpu_time, run_python, show, slowest_ess_per_second
 
 ROWS, TERMS = 1140, 5
-RECORDED = {3: None, 13: None}  # PyMC 5.28's ESS/s
+RECORDED = {3: 97.1, 13: 17.9}  # PyMC 5.28's ESS/s
 
 # The paper's priors. The likelihood is written out, which is faster than PyMC's MvNormal.
 PYMC = """
@@ -89,9 +89,28 @@ def as_rows_grow():
             print(f"{n:,} rows, {name}: {seconds:.2f} s, {fit.posterior.shape[1]} draws a chain")
 
 
+def urinary_metals(folder):
+    """NHANES's 13, with up to 39% non-detects: the data, and the arguments of their fit."""
+    data = cx.read(folder / "UHM_G.XPT").merge(cx.read(folder / "DEMO_G.XPT"), on="SEQN")
+    metals = [name for name in data if name.startswith("URXU") and name != "URXUCR"]
+    return data, {
+        "outcomes": metals,
+        "covariates": ["RIDAGEYR", "RIAGENDR", "RIDRETH1", "URXUCR"],
+        "log": [*metals, "URXUCR"],
+        "limits": {name: cx.Flag(f"URD{name[3:]}LC", holds="limit/sqrt2") for name in metals},
+    }
+
+
+def urinary():
+    data, arguments = urinary_metals(REAL / "nhanes_2011")
+    seconds, fit = cpu_time(lambda: cx.copula(data, **arguments, seed=1, jobs=1))
+    print(f"13 urinary metals, n = {fit.n:,}: {seconds:.2f} s. {fit.status}")
+
+
 def main():
-    for job in sys.argv[1:] or ["3", "13", "rows"]:
-        as_rows_grow() if job == "rows" else against_pymc(int(job))
+    jobs = {"rows": as_rows_grow, "urinary": urinary}
+    for name in sys.argv[1:] or ["3", "13", *jobs]:
+        jobs[name]() if name in jobs else against_pymc(int(name))
 
 
 if __name__ == "__main__":

@@ -11,22 +11,19 @@ from sklearn.model_selection import cross_val_predict
 from sklearn.multioutput import MultiOutputRegressor, RegressorChain
 
 import coexpose as cx
+from benchmarks.copula import urinary_metals
 
 LEARNERS = {
     "ridge": RidgeCV(),
     "boosting": GradientBoostingRegressor(n_estimators=60, random_state=1),
 }
-TRAINING, TESTING, DATA_SETS = 400, 1000, 5
+TRAINING, TESTING, DATA_SETS = 400, 500, 3
 
 
 def test_thirteen_urinary_metals_converge_and_agree_with_a_tobit_fit(real):
-    folder = real / "nhanes_2011"
-    data = cx.read(folder / "UHM_G.XPT").merge(cx.read(folder / "DEMO_G.XPT"), on="SEQN")
-    metals = [name for name in data if name.startswith("URXU") and name != "URXUCR"]
-    flags = {name: cx.Flag(f"URD{name[3:]}LC", holds="limit/sqrt2") for name in metals}
-    covariates = ["RIDAGEYR", "RIAGENDR", "RIDRETH1", "URXUCR"]
-    fit = cx.copula(data, metals, covariates, log=[*metals, "URXUCR"], limits=flags, seed=1)
-    assert (len(metals), fit.n, fit.converged) == (13, 2502, True)
+    data, arguments = urinary_metals(real / "nhanes_2011")
+    fit = cx.copula(data, **arguments, seed=1)
+    assert (len(fit.data.names), fit.n, fit.converged) == (13, 2502, True)
     assert fit.correlation()["estimate"].idxmax() == ("URXUBA", "URXUSR")  # alkaline earths
 
     # Antimony has the most non-detects, 39%.

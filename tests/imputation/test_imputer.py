@@ -100,6 +100,11 @@ def pooled_and_whole(data, outcome="y", fit=cx.linear, **roles):
     return fit(studies[0], imputations=10, seed=1), fit(studies[1])
 
 
+def slopes(fit):
+    """Per unit, since an SD is itself imputed."""
+    return fit.contrast(pd.DataFrame(np.eye(3), columns=NAMES), dict.fromkeys(NAMES, 0))
+
+
 def assert_near(pooled, whole):
     """Imputation adds the variance by which the two may differ."""
     added = np.sqrt(np.maximum(pooled["se"] ** 2 - whole["se"] ** 2, 0.1 * whole["se"] ** 2))
@@ -135,7 +140,7 @@ def test_every_family_is_near_its_uncensored_fit(family):
         data, **survival if family == "survival" else {"family": family}
     )
     assert pooled.converged
-    assert_near(pooled.coefficients(), whole.coefficients())
+    assert_near(slopes(pooled), slopes(whole))
 
 
 def test_opposite_effects_in_two_levels_of_a_modifier_survive():
@@ -143,9 +148,8 @@ def test_opposite_effects_in_two_levels_of_a_modifier_survive():
     data = exposures(rng, 1000).assign(sex=np.resize(["f", "m"], 1000))
     data["y"] = data["a"] * np.resize([1, -1], 1000) + 0.7 * rng.normal(size=1000)
     pooled, whole = pooled_and_whole(data, modifier="sex")
-    assert_near(pooled.coefficients(), whole.coefficients())
-    slopes = pooled.coefficients()["estimate"].xs("a", level="term")
-    np.testing.assert_allclose(slopes, [1, -1], atol=0.12)
+    assert_near(slopes(pooled), slopes(whole))
+    np.testing.assert_allclose(slopes(pooled)["estimate"].iloc[[0, 3]], [1, -1], atol=0.12)
 
 
 def test_an_informative_survey_design_survives():
@@ -154,7 +158,7 @@ def test_an_informative_survey_design_survives():
     data = exposures(rng, 1200).assign(weight=np.where(heavy, 10, 1), psu=psu, stratum=psu // 2)
     data["y"] = data["a"] * heavy + rng.normal(0, 0.3, 40)[psu] + 0.5 * rng.normal(size=1200)
     pooled, whole = pooled_and_whole(data, survey=cx.Survey("weight", "stratum", "psu"))
-    assert_near(pooled.coefficients(), whole.coefficients())
+    assert_near(slopes(pooled), slopes(whole))
 
 
 def test_what_was_measured_once_is_imputed_once_for_each_subject():
@@ -162,7 +166,7 @@ def test_what_was_measured_once_is_imputed_once_for_each_subject():
     data = exposures(rng, 250).iloc[ids].reset_index(drop=True).assign(id=ids)
     data["c"] = 0.8 * data["c"] + 0.6 * rng.normal(size=750)
     data["y"] = data.eval("a - c + 0.3 * a * c") + rng.normal(size=250)[ids] + rng.normal(size=750)
-    assert_near(*(fit.coefficients() for fit in pooled_and_whole(data, subject="id")))
+    assert_near(*map(slopes, pooled_and_whole(data, subject="id")))
     chain = warmed(cx.Study(data, "y", NAMES, subject="id", limits=LIMITS))
     distinct = pd.DataFrame(chain.values()).groupby(ids).nunique()
     assert (distinct[["a", "b"]] == 1).all(axis=None)

@@ -15,7 +15,12 @@ if TYPE_CHECKING:
 
 
 def level_studies(
-    cohort: Cohort, gaps: set[str], imputations: Any, seed: int, progress: bool | None
+    cohort: Cohort,
+    gaps: set[str],
+    imputations: Any,
+    seed: int,
+    progress: bool | None,
+    sampled: bool,
 ) -> list[tuple[Cohort, "Fills | None"]]:
     """All rows are imputed together, by a model in which each level has effects of its own."""
     assert cohort.modifier is not None
@@ -31,7 +36,7 @@ def level_studies(
     if counted:
         cohort = copies.one_row_each(cohort)
         chain = copies.start_chain(cohort, seed)
-        fills = copies.draw_fills(chain, imputations or copies.IMPUTATIONS, progress)
+        fills = copies.draw_fills(chain, imputations or copies.default_number(sampled), progress)
     else:
         copies.require_holes(cohort)
         fills = copies.read_fills(cohort, imputations)

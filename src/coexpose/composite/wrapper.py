@@ -131,7 +131,9 @@ def _by_level(
     name, levels = cohort.modifier.name, cohort.modifier.levels
     shares = _shares(options, len(levels), "level")
     seed, labels = shares[0]["seed"], [f"Where {name!r} is {level!r}" for level in levels]
-    parts = level_studies(cohort, gaps, options.get("imputations"), seed, options.get("progress"))
+    parts = level_studies(
+        cohort, gaps, options.get("imputations"), seed, options.get("progress"), sampled
+    )
     jobs = []
     for k, ((part, copies), own) in enumerate(zip(parts, shares, strict=True)):
         own_seed = int(stream(seed, 0, 0, 1, k).integers(2**31)) if k else seed

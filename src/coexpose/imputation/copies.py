@@ -39,6 +39,11 @@ class Fills:
     supplied: bool = False  # by the user
 
 
+def default_number(samples: bool) -> int:
+    """Fewer for a sampler, where each copy costs a chain that is long enough for R-hat."""
+    return IMPUTATIONS // 2 if samples else IMPUTATIONS
+
+
 def incomplete(cohort: Cohort) -> list[Variable]:
     return [variable for variable in without_limits(cohort).variables if holes(variable).any()]
 

@@ -19,7 +19,7 @@ from coexpose.sampling.progress import progress_bar
 T = TypeVar("T")
 
 FEWEST_DRAWS = 50  # in a later copy's chain
-EXTENSIONS = 5
+EXTENSIONS = 8
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,8 @@ def sample_each(job: Job) -> tuple[list[MixtureFit], Posterior]:
             ending = "max_time"
         if ending != "max_draws" or not pilot.converged:
             break
-        draws = math.ceil(draws * min(2.0, 1.1 * shortfall))
+        # The worst of many noisy shortfalls overstates the need, so go only part of the way.
+        draws = math.ceil(draws * min(2.0, max(1.2, math.sqrt(shortfall))))
     # One chain alone proves nothing, so each copy bears the verdict on them all.
     fits = [replace(f, posterior=replace(_run(f), ending=ending, ess=target)) for f in fits]
     return fits, replace(pilot, draws=side_by_side(runs), ending=ending, ess=target)

@@ -23,7 +23,7 @@ GAPS = {"non-detects", "non-detects in the outcome", "missing exposures", "missi
 _DOC = """
 
     Non-detects, and blanks under missing="impute", are imputed, and the fits of the copies pooled.
-    `imputations` is how many copies (20), or a list of your own completed tables.
+    `imputations` is how many copies (20, or 10 for a sampler), or a list of completed tables.
     """
 
 
@@ -84,7 +84,8 @@ def _pooled_fit(
         with warnings.catch_warnings(action="ignore"), checks_only():
             rough = copies.Fills([chain.values()])
             fit(copies.typical(cohort, rough), **options | {"seed": seed})
-        fills = copies.draw_fills(chain, number or copies.IMPUTATIONS, options.get("progress"))
+        number = number or copies.default_number(samples)
+        fills = copies.draw_fills(chain, number, options.get("progress"))
     else:
         copies.require_holes(observed)
         drawn = isinstance(tables, copies.Fills)  # a subgroup's share of everyone's
