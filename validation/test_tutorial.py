@@ -18,11 +18,11 @@ def test_from_raw_files_to_a_report(real, tmp_path, monkeypatch):
     lead = names["description"].exposures.loc["lead", ["geometric_mean", "gm_lower", "gm_upper"]]
     assert lead.round(2).tolist() == [1.09, 1.03, 1.16]
     comparison = cx.load("metals.nc")
-    assert list(comparison.fits) == ["linear", "qgcomp", "bkmr"]
+    assert list(comparison.fits) == ["linear", "qgcomp", "plsi"]
     assert comparison.converged
-    assert comparison.validation.methods == ("linear", "qgcomp", "bkmr")
+    assert comparison.validation.methods == ("linear", "qgcomp", "plsi")
     assert comparison["linear"]["men"].imputation()["share"].max() > 0
     page = Path("metals.html").read_text()
     assert "Not shown" not in page
-    for words in ["Participant flow", "Comparison of methods", "infinitesimal jackknife", "by sex"]:
+    for words in ["Participant flow", "Comparison of methods", "Taylor linearisation", "by sex"]:
         assert words in page

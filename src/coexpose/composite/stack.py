@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import pandas as pd
 
+from coexpose.data.wording import listed
 from coexpose.errors import InputError, check_choice
 from coexpose.results.fit import Fit
 
@@ -106,8 +107,11 @@ class Stack(Fit):
 
     @property
     def status(self) -> str:
-        stuck = [f"{name}: {fit.status}" for name, fit in self.fits.items() if not fit.converged]
-        return " ".join(stuck) or f"Converged for every {self.key}."
+        stuck = [name for name, fit in self.fits.items() if not fit.converged]
+        if not stuck:
+            return f"Converged for every {self.key}."
+        reason = self.fits[stuck[0]].status.removeprefix("NOT CONVERGED").lstrip(":. ")
+        return f"NOT CONVERGED for {listed(stuck, 12)}. In {stuck[0]}, {reason}"
 
     def diagnostics(self) -> pd.DataFrame:
         return stack({name: fit.diagnostics() for name, fit in self.fits.items()}, self.key)
