@@ -53,7 +53,7 @@ def starts(count=3):
         _mixing("The paper's priors", cx.demo_miners(seed=seed), seed, prior=TABLE_2)
 
 
-def smooth(draws=500):
+def smooth(draws=4455):
     """Doses that vary together within groups, so that the model needs many overlapping clusters."""
     frame = cx.demo_miners()
     frame[DOSES] *= np.random.default_rng(1).lognormal(0, 0.4, (len(frame), 1))
