@@ -113,7 +113,7 @@ def test_a_flat_likelihood_returns_the_prior(groups, block, reference):
     model = model_of(cohort, prior, probit=False, shared=False)
     model = replace(model, working=model.working._replace(z=model.working.z * 1e-12))
     density = density_of(prior, np.array(groups), select=True, subjects=False)
-    sampler = BkmrSampler(cohort, model, density, grouped=False, aim=0.1)
+    sampler = BkmrSampler(cohort, model, density, grouped=False)
     r = run_chains(sampler, seed=1, ess=3_000).pooled("r")
     found = [(r == 0).all(axis=1).mean(), *(r[:, :2] > 0).mean(axis=0)]
     np.testing.assert_allclose(found, reference("audit_bkmr")[block]["prior"], atol=0.03)

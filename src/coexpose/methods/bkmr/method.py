@@ -1,6 +1,7 @@
 """`bkmr`: check the request, run the chains, and keep what the tables need."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Literal, Unpack
 
 import numpy as np
@@ -16,7 +17,7 @@ from coexpose.methods.bkmr.conditional import JITTER
 from coexpose.methods.bkmr.fit import BkmrFit
 from coexpose.methods.bkmr.model import Model, model_of
 from coexpose.methods.bkmr.prior import BkmrPrior, Selection, density_of, groups_of, resolve
-from coexpose.methods.bkmr.route import DENSE_ROWS, ERROR_AIM, ERROR_LIMIT
+from coexpose.methods.bkmr.route import DENSE_ROWS, ERROR_LIMIT
 from coexpose.methods.bkmr.sampler import BkmrSampler
 from coexpose.methods.bkmr.surfaces import BasisSurface, KernelSurface
 from coexpose.regression.separation import separation_notes
@@ -65,14 +66,18 @@ def bkmr(
     separated = separation_notes(cohort)
     walked = model.family is None and len(model.working.subject) > 0
     density = density_of(prior, group, select=select, subjects=walked)
-    for aim in (ERROR_AIM, ERROR_AIM / 3):
-        sampler = BkmrSampler(cohort, model, density, grouped=selection == "hierarchical", aim=aim)
-        posterior = run_chains(sampler, seed=seed, jobs=jobs, progress=progress, **options)
-        error = float(posterior.draws["error"]) if "error" in posterior.draws else None
-        bounded = options.get("max_time") is not None or not posterior.converged
-        if error is None or error <= ERROR_LIMIT or bounded:
-            break
-        seed, options["checkpoint"] = posterior.seed, None
+    sampler = partial(BkmrSampler, cohort, model, density, grouped=selection == "hierarchical")
+    posterior = run_chains(sampler(), seed=seed, jobs=jobs, progress=progress, **options)
+    error = _error(posterior)
+    stopped = options.get("max_time") or posterior.ending in ("max_draws", "interrupted")
+    if error and error > ERROR_LIMIT and not stopped:
+        # The chains found states that warm-up did not. Run again, in a basis that allows for them.
+        if relay := options.get("relay"):
+            relay.finished.pop()
+        options["checkpoint"] = None
+        finer = sampler(found=posterior.pooled("theta", 500))
+        posterior = run_chains(finer, seed=posterior.seed, jobs=jobs, progress=progress, **options)
+        error = _error(posterior)
     surface, linear = _surface(model, posterior)
     return BkmrFit(
         cohort=cohort,
@@ -85,6 +90,10 @@ def bkmr(
         linear=linear,
         error=error,
     ).warn_unless_converged()
+
+
+def _error(posterior: Posterior) -> float | None:
+    return float(posterior.draws["error"]) if "error" in posterior.draws else None
 
 
 def _check_size(n: int, p: int, *, gaussian: bool) -> None:

@@ -38,9 +38,17 @@ class BkmrSampler(Sampler[State]):
     max_draws = 4_000
 
     def __init__(
-        self, cohort: Cohort, model: Model, density: Density, *, grouped: bool, aim: float
+        self,
+        cohort: Cohort,
+        model: Model,
+        density: Density,
+        *,
+        grouped: bool,
+        found: Array | None = None,
     ) -> None:
-        self.model, self.density, self.aim = model, density, aim
+        """`found` holds the thetas of an earlier run whose basis proved too coarse."""
+        self.model, self.density, self.found = model, density, found
+        self.aim = routes.ERROR_AIM / (1 if found is None else 3)
         self.labels = {"r": cohort.names, "included": cohort.names}
         if grouped:
             self.labels["group"] = tuple(cohort.groups)
@@ -146,6 +154,8 @@ class BkmrSampler(Sampler[State]):
         skipped = draws["theta"].shape[1] // 3 if finished < ROUGH_ROUNDS else 0
         thetas = np.vstack(draws["theta"][:, skipped:])
         proposals = fit_proposals(self.density, self._correlation, thetas)
+        if self.found is not None and finished + 1 >= ROUGH_ROUNDS:
+            thetas = np.vstack([thetas, self.found])
         route = states[0].route
         working, guess = route.working, None
         if latents := [state.latent for state in states if state.latent is not None]:
@@ -163,7 +173,8 @@ class BkmrSampler(Sampler[State]):
     def adopt(self, states: list[State], rng: np.random.Generator) -> State | None:
         state, working = states[0], self.model.working
         earlier = state.route.working
-        if earlier.z.shape != working.z.shape or len(earlier.subject) != len(working.subject):
+        alike = earlier.z.shape == working.z.shape and len(earlier.subject) == len(working.subject)
+        if not alike or self.found is not None:
             return None
         if state.latent is not None:
             # The rows are the same people, so their pseudo-observations still suit them.
