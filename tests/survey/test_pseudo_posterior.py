@@ -66,9 +66,9 @@ def test_copies_of_a_row_in_one_unit_add_no_certainty(simulated):
 
 def test_a_risk_difference_has_an_interval_on_its_own_scale(simulated):
     surveyed = study(simulated("sim_survey"), "case")
-    fits = cx.npb(surveyed, False, seed=1, draws=100), cx.linear(surveyed)
-    found, known = (fit.overall(scale="difference").loc[0.75] for fit in fits)
-    assert_allclose(found, known, atol=1.5 * known["se"])
+    fit = cx.npb(surveyed, False, seed=1, draws=100)
+    odds, risks = (fit.overall(scale=scale).loc[0.75] for scale in ("link", "difference"))
+    assert_allclose(risks, odds * risks["estimate"] / odds["estimate"], atol=0.2 * risks["se"])
 
 
 def test_the_scale_of_the_weights_is_immaterial(simulated):
