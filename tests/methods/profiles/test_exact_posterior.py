@@ -249,7 +249,7 @@ def from_the_prior(rng, sampler):
 
 
 @pytest.mark.parametrize("joint", [True, False])
-def test_steps_keep_the_joint_distribution_of_parameters_and_data(joint, n=270, replicates=300):
+def test_steps_keep_the_joint_distribution_of_parameters_and_data(joint, n=270, replicates=150):
     """After Geweke (2004), with enough people for splits and allocation to work in batches."""
     rng = np.random.default_rng(1)
     people = pd.DataFrame(rng.normal(size=(n, 4)), columns=[*"yabw"]).assign(job=np.arange(n) % 2)

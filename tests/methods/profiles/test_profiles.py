@@ -180,8 +180,16 @@ def test_a_saved_fit_gives_the_same_tables(excess, tmp_path):
         pd.testing.assert_frame_equal(getattr(loaded, table)(), getattr(excess, table)())
 
 
+def test_the_figures_have_a_row_for_each_cluster(excess):
+    clusters = len(excess.risks())
+    assert len(excess.plot.risks().get_yticks()) == clusters
+    assert len(excess.plot.profiles().get_yticks()) == clusters - 1
+
+
 def test_the_command_line_and_report(miners, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    blank = {"svg": b'<svg width="100pt"/>', "png": b""}  # drawing takes most of the time
+    monkeypatch.setattr("coexpose.reporting.sections.draw", lambda plot, formats=(): blank)
     miners.to_csv("miners.csv", index=False)
     line = (
         "fit miners.csv --outcome died --time exit --entry entry --categorical job mine "
