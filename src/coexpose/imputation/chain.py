@@ -18,8 +18,6 @@ from coexpose.imputation.columns import Column, column_of, holes, is_category, k
 from coexpose.imputation.joint import Block
 from coexpose.sampling.memory import check_memory
 
-ROWS_A_BEND = 10  # with fewer for each censored variable, their bends are shrunk like other terms
-
 
 @dataclass(frozen=True)
 class Gap:
@@ -187,9 +185,8 @@ def _terms(
     lines = {name: atoms[atoms < linear] for name, atoms in places.items()}
     bends = {name: atoms[atoms >= linear] for name, atoms in places.items()}
     censored = [v.name for v in variables if v.censored.any()]
-    free = censored if cohort.n >= ROWS_A_BEND * len(censored) else []
     terms = [
-        (atom, 0, outcome.HIDDEN_BEND if kind == 0 and name in free else kind)
+        (atom, 0, outcome.HIDDEN_BEND if kind == 0 and name in censored else kind)
         for name, atoms in bends.items()
         for kind, atom in enumerate(atoms)
     ]

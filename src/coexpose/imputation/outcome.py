@@ -46,10 +46,10 @@ class Predictor:
         self.prior = np.ones((BY_MODIFIER + 1, len(SIZES)))
         self.prior[2:BY_MODIFIER, 0] = 3.0
         self.prior[BY_MODIFIER, :-1] = 0.0
-        # The data say little of a bend below a limit. Were it shrunk here, the copies would
-        # continue the line that is seen above the limit, and the method would take that for fact.
-        self.prior[HIDDEN_BEND] = SIZES >= 0.3
-        self.chosen[structure.terms[:, 2] >= HIDDEN_BEND] = len(SIZES) - 1
+        self.chosen[structure.terms[:, 2] == BY_MODIFIER] = len(SIZES) - 1
+        # The data say little of a bend below a limit. Small sizes would straighten a real one,
+        # and without the size zero a straight line would level off there.
+        self.prior[HIDDEN_BEND] = [4.0, 0.0, 0.0, 3.0, 1.0]
 
     def update(self, rng: np.random.Generator, atoms: Array, climbing: bool) -> None:
         self.refresh(rng)
