@@ -30,7 +30,8 @@ def curved(n, seed=0):
 def test_the_defaults_find_the_active_exposures(fit, table):
     importance, h = fit.importance(), fit.predict()
     assert fit.converged
-    assert importance["selected"].sum() == 3
+    assert (importance["pip"][["z1", "z5", "z7"]] > 0.9).all()
+    assert (importance["pip"][["z2", "z4", "z6"]] < 0.3).all()
     np.testing.assert_allclose(importance["prior_pip"], 1 / 8)
     assert np.sqrt(np.mean((h["estimate"] - table["h_true"]) ** 2)) < 0.55
     assert {"included", "r", "lambda"} <= {name.split("[")[0] for name in fit.diagnostics().index}
@@ -96,13 +97,20 @@ def test_near_duplicate_rows_with_a_binary_outcome_fit():
 
 
 @pytest.mark.filterwarnings("ignore::coexpose.CoexposeWarning")
-def test_a_frequency_of_two_is_a_row_present_twice():
-    table = curved(50)
-    counted = cx.bkmr(cx.Study(table.assign(k=2), "ill", ["a", "b"], frequency="k"), **QUICK)
-    twice = cx.bkmr(cx.Study(pd.concat([table] * 2, ignore_index=True), "ill", ["a", "b"]), **QUICK)
-    first, second = counted.overall(), twice.overall()
+def test_counted_cells_give_the_fit_of_their_people():
+    people = curved(120)[["a", "b", "ill"]].round()
+    cells = people.value_counts().reset_index()
+    first = cx.bkmr(cx.Study(cells, "ill", ["a", "b"], frequency="count"), **QUICK).overall()
+    second = cx.bkmr(cx.Study(people, "ill", ["a", "b"]), **QUICK).overall()
+    first, second = first.dropna(subset="se"), second.dropna(subset="se")
     assert (abs(first["estimate"] - second["estimate"]) <= 0.5 * first["se"]).all()
     np.testing.assert_allclose(first["se"], second["se"], rtol=0.25)
+
+
+@pytest.mark.filterwarnings("ignore::coexpose.ConvergenceWarning")
+def test_frequencies_that_only_copy_rows_get_a_warning():
+    with pytest.warns(cx.CoexposeWarning, match="'k' repeats rows"):
+        cx.bkmr(cx.Study(curved(30).assign(k=2), "y", ["a", "b"], frequency="k"), draws=10)
 
 
 @pytest.mark.parametrize("outcome", ["y", "ill"])

@@ -56,7 +56,8 @@ def test_the_r_model_gives_the_r_posterior(name, reference, simulated):
     for key, table in tables.items():
         assert_agrees(table["estimate"], table["se"], block[key])
     for key in ["beta", "h_first20", "overall"]:
-        np.testing.assert_allclose(tables[key]["se"], block[key]["sd"], rtol=0.2, atol=0.01)
+        spread = block[key] | {"mean": block[key]["sd"], "mcse_mean": block[key]["mcse_sd"]}
+        assert_agrees(tables[key]["se"], 0, spread)
     if "pip" in block:
         pip = fit.importance()["pip"]
         assert_agrees(pip, np.sqrt(pip * (1 - pip)), block["pip"])

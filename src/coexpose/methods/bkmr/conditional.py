@@ -22,7 +22,7 @@ JITTER = 1e-9  # on the kernel's diagonal, where h itself is drawn at the rows
 
 def _solve(normal: Array, noise: Array, data: Array) -> Array:
     """Coefficients from the factor of normal equations bordered by the slope's column and y."""
-    right = np.hstack([noise, -data @ normal[-2:, -2:].T])
+    right = np.hstack([noise, -data @ np.triu(normal[-2:, -2:]).T])
     return solve_triangular(normal, right.T, check_finite=False)[:-2].T
 
 

@@ -1,5 +1,6 @@
 """`bkmr`: check the request, run the chains, and keep what the tables need."""
 
+import warnings
 from dataclasses import replace
 from functools import partial
 from typing import Literal, Unpack
@@ -8,8 +9,9 @@ import numpy as np
 
 from coexpose.arrays import Array
 from coexpose.composite import splitting
+from coexpose.data.cohort import Cohort
 from coexpose.data.study import Study, cohort_of
-from coexpose.errors import InputError, check_choice
+from coexpose.errors import CoexposeWarning, InputError, check_choice
 from coexpose.imputation import imputing
 from coexpose.memory import check_memory
 from coexpose.methods.bkmr.basis import Terms
@@ -63,7 +65,7 @@ def bkmr(
     group = groups_of(cohort, selection)
     shared = select and len(group) > 1 and prior.shared_slope > 0
     model = model_of(cohort, prior, probit=probit, shared=shared)
-    separated = separation_notes(cohort)
+    doubts = (*separation_notes(cohort), *_repeats(cohort))
     walked = model.family is None and len(model.working.subject) > 0
     density = density_of(prior, group, select=select, subjects=walked)
     sampler = partial(BkmrSampler, cohort, model, density, grouped=selection == "hierarchical")
@@ -82,7 +84,7 @@ def bkmr(
     return BkmrFit(
         cohort=cohort,
         posterior=replace(posterior, draws={k: posterior.draws[k] for k in posterior.labels}),
-        notes=(*separated, *_notes(error)),
+        notes=(*doubts, *_notes(error)),
         prior=prior,
         selection=selection,
         probit=probit,
@@ -105,6 +107,22 @@ def _check_size(n: int, p: int, *, gaussian: bool) -> None:
     if n > DENSE_ROWS and not gaussian:
         # These outcomes hold the basis at every row, and its first size is 600 terms.
         check_memory(f"bkmr on {n:,} rows", 2 * 8 * 600.0 * n, "Fit a random sample of the rows.")
+
+
+def _repeats(cohort: Cohort) -> tuple[str, ...]:
+    """The model reads identical outcomes at one exposure profile as an absence of noise."""
+    counts = cohort.frequency
+    if counts is None or cohort.whole is not None or counts.values.max() < 2:
+        return ()
+    if len(np.unique(cohort.z, axis=0)) < cohort.n:
+        return ()
+    note = (
+        f"{counts.name!r} repeats rows, and no two rows share their exposures, so repeats never "
+        "differ in outcome and BKMR may take noise for signal. If these are sampling weights, use "
+        "survey=cx.Survey(...)."
+    )
+    warnings.warn(note, CoexposeWarning, stacklevel=3)
+    return (note,)
 
 
 def _notes(error: float | None) -> tuple[str, ...]:
