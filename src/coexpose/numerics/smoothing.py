@@ -21,6 +21,7 @@ Method = Literal["reml", "ml", "gcv"]  # with a known scale, "gcv" means UBRE
 
 _REACH = 20.0  # how far rho may go from where penalty and information are of one size
 _LONGEST_STEP = 4.0
+_FLATTENED = 0.05  # a gradient in rho that leaves little to gain
 
 
 class Slopes(NamedTuple):
@@ -72,6 +73,8 @@ def select(
             return solution
         step = np.zeros(len(rho))
         step[free] = _descent(gradient[free], hessian[np.ix_(free, free)])
+        # Towards a straight line the criterion falls as exp(-rho), and Newton's step is always 1.
+        step[(np.abs(step - 1) < 0.05) & (np.abs(gradient) < _FLATTENED)] = _LONGEST_STEP
         for _ in range(12):
             target = np.clip(rho + step, low, high)
             # The coefficients' own slopes give a start, where the step is short enough for them.
