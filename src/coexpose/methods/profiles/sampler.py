@@ -112,6 +112,8 @@ class ProfileSampler(Sampler[State]):
             selection=selection,
         )
         self.warmup = int(np.clip(n // 10, 50, 300))
+        # More rows make a draw dearer and deepen the modes, so a stuck run should end sooner.
+        self.max_draws = int(np.clip(10**7 // n, 2_000, self.max_draws))
         self.labels = dict.fromkeys((*SUMMARIES, "alpha"), ()) | {"beta": cohort.terms}
         if self.scaling.nuisance:
             self.labels[self.scaling.nuisance] = baseline.names if baseline else ()
