@@ -1,6 +1,8 @@
 """Time every method, table, plot, report, save and load, and rank the worst.
 
-python -m benchmarks [start] [python] [command] [--cases ...] [--sizes ...] [--cpu]
+python -m benchmarks [start] [python] [command] [--cases ...] [--sizes ...]
+
+`start` gives elapsed seconds on every core. The other parts give CPU seconds with one job.
 """
 
 import argparse
@@ -12,9 +14,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.cases import CASES, ROWS
-from benchmarks.timing import megabytes
+from benchmarks.cases import CASES, PATIENCE, ROWS
+from benchmarks.timing import ONE_THREAD, megabytes
 
+ROOT = Path(__file__).parents[1]
 COEXPOSE = [sys.executable, "-m", "coexpose"]
 COLUMNS = ["read", "fit", "table", "plot", "report", "save", "load"]
 NOTICEABLE = 0.2  # seconds, below which a step's growth is not ranked
@@ -29,15 +32,13 @@ def heading(*names):
     print(f"\n| {' | '.join(names)} |\n{'|---' * len(names)}|", flush=True)
 
 
-def run(command, folder, clock, cache=None):
+def run(command, folder, clock, cache=None, env=os.environ):
     """A command's seconds and peak megabytes. An empty `cache` makes it a first run."""
     # Matplotlib's list of fonts is also made by a first run.
     caches = dict.fromkeys(["NUMBA_CACHE_DIR", "MPLCONFIGDIR"], cache) if cache else {}
     began = time.perf_counter()
     with tempfile.TemporaryFile("w+") as said:
-        child = subprocess.Popen(
-            command, cwd=folder, env=os.environ | caches, stdout=said, stderr=said
-        )
+        child = subprocess.Popen(command, cwd=folder, env=env | caches, stdout=said, stderr=said)
         _, status, usage = os.wait4(child.pid, 0)
         child.returncode = os.waitstatus_to_exitcode(status)
         if child.returncode:
@@ -47,15 +48,15 @@ def run(command, folder, clock, cache=None):
     return seconds[clock], megabytes(usage)
 
 
-def start(options):
+def start(_):
     heading("Command", "Seconds", "Peak MB")
     quick = {"import coexpose": [sys.executable, "-c", "import coexpose"]}
     quick |= {f"coexpose {line}": [*COEXPOSE, *line.split()] for line in ("--help", "fit --help")}
     with tempfile.TemporaryDirectory() as folder:
         for name, command in quick.items():
-            row(f"`{name}`", *sorted(run(command, folder, options.clock) for _ in range(5))[2])
+            row(f"`{name}`", *sorted(run(command, folder, "wall") for _ in range(5))[2])
         for state in ("first run", "later runs"):
-            demo = run([*COEXPOSE, "demo"], folder, options.clock, cache=f"{folder}/cache")
+            demo = run([*COEXPOSE, "demo"], folder, "wall", cache=f"{folder}/cache")
             row(f"`coexpose demo`, {state}", *demo)
 
 
@@ -65,9 +66,9 @@ def python(options):
     for name in options.cases:
         sizes = [size for size in CASES[name].sizes if size in (options.sizes or ROWS)]
         command = [sys.executable, "-m", "benchmarks.steps", name, *sizes]
-        lines = subprocess.check_output(command, cwd=Path(__file__).parents[1]) if sizes else b""
+        lines = subprocess.check_output(command, cwd=ROOT, env=ONE_THREAD) if sizes else b""
         for result in map(json.loads, lines.splitlines()):
-            steps = {step: times[options.clock] for step, times in result["steps"].items()}
+            steps = result["steps"]
             seconds |= {(name, step, result["size"]): value for step, value in steps.items()}
             sums = [sum(v for k, v in steps.items() if k.startswith(c)) or "" for c in COLUMNS]
             size = result["size"] + ("" if result["converged"] else ", not converged")
@@ -91,18 +92,19 @@ def rank(seconds):
 
 
 def command(options):
-    sizes = options.sizes or ["small", "usual"]
+    sizes = options.sizes or ["small"]  # a larger size adds only what `python` shows
     heading("Case", f"First run, {sizes[0]}", *(size.capitalize() for size in sizes), "Peak MB")
     for name in options.cases:
         case, runs = CASES[name], []
         verb, *flags = case.command.split()
+        flags += ["--jobs", "1", *["--max-time", str(PATIENCE)] * case.capped]
         with tempfile.TemporaryDirectory() as folder:
             # These compile what all the methods do, which is timed already.
             cache = None if name in ("compare", "simulate") else f"{folder}/cache"
             for k, size in enumerate([sizes[0], *sizes]):
                 line = [*COEXPOSE, verb, str(case.write(size, folder)), *flags]
                 wanted = size in case.sizes and (cache or k)
-                runs.append(run(line, folder, options.clock, cache) if wanted else ("", 0))
+                runs.append(run(line, folder, "cpu", cache, ONE_THREAD) if wanted else ("", 0))
         row(name, *(seconds for seconds, _ in runs), max(peak for _, peak in runs[1:]))
 
 
@@ -112,14 +114,6 @@ def main():
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all unless given")
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--sizes", nargs="+", choices=ROWS)
-    parser.add_argument(
-        "--cpu",
-        dest="clock",
-        action="store_const",
-        const="cpu",
-        default="wall",
-        help="count CPU seconds, for a busy machine",
-    )
     options = parser.parse_args()
     if unknown := set(options.parts) - set(parts):
         parser.error(f"there is no part {min(unknown)!r}")

@@ -12,6 +12,8 @@ import coexpose as cx
 ROWS = {"small": 200, "usual": 2_000, "large": 20_000}
 DAYS = {"small": 365, "usual": 1_826, "large": 18_262}
 COVARIATES = ["sex", "region", "schooling", "smoking", "bmi", "diet*"]
+SAMPLERS = ("bkmr", "npb", "profiles", "copula")
+PATIENCE = 30  # seconds, after which chains are stopped
 FLOOR = 0.6  # of x10, which a third of the people are at
 
 
@@ -86,6 +88,20 @@ class Case:
     describe: Callable = study
     options: dict = field(default_factory=dict)
     sizes: tuple[str, ...] = tuple(ROWS)
+
+    @property
+    def capped(self):
+        return self.method in (*SAMPLERS, "compare") or "inference" in self.options
+
+    @property
+    def quick(self):
+        """Options for a fit that only has to touch the code."""
+        own = {
+            "plsi": {"bootstrap": 2},
+            "compare": {"folds": 0},
+            "simulate": {"replicates": 1, "ess": 10},
+        }
+        return own.get(self.method, {}) | ({"chains": 2, "draws": 5} if self.capped else {})
 
     def write(self, size, folder):
         table = days(DAYS[size]) if self.describe is series else people(ROWS[size])

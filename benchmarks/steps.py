@@ -7,14 +7,13 @@ import json
 import resource
 import sys
 import tempfile
-import time
 import warnings
 from functools import partial
 from pathlib import Path
 
 import coexpose as cx
-from benchmarks.cases import CASES
-from benchmarks.timing import megabytes
+from benchmarks.cases import CASES, PATIENCE
+from benchmarks.timing import cpu_time, megabytes
 from coexpose.reporting.sections import draw
 from coexpose.results.mixture import MixtureFit
 
@@ -34,18 +33,30 @@ def calls(fit):
     return tables, plots
 
 
+def fitted(case, described, **options):
+    options = {"seed": 1, "jobs": 1, "progress": False} | case.options | options
+    return getattr(cx, case.method)(
+        described, **options, **{"max_time": PATIENCE} if case.capped else {}
+    )
+
+
+def warm_up(case, folder):
+    """Load the modules, the fonts and the compiled code."""
+    fit = fitted(case, case.describe(case.write("small", folder)), **case.quick)
+    fit.save(folder / "fit.nc")
+    cx.load(folder / "fit.nc").summary()
+    draw(cx.linear(CASES["linear"].describe(CASES["linear"].write("small", folder))).plot.overall)
+
+
 def measure(case, size, folder, plotting):
     steps = {}
 
     def timed(name, function):
-        wall, cpu = time.perf_counter(), time.process_time()
-        result = function()
-        steps[name] = {"wall": time.perf_counter() - wall, "cpu": time.process_time() - cpu}
+        steps[name], result = cpu_time(function)
         return result
 
     described = timed("read", partial(case.describe, case.write(size, folder)))
-    method = partial(getattr(cx, case.method), described, seed=1, progress=False, **case.options)
-    fit = timed("fit", method)
+    fit = timed("fit", partial(fitted, case, described))
     timed("save", partial(fit.save, folder / "fit.nc"))
     # A fit remembers its tables, so they and the report each get a copy that has made none.
     tables, plots = calls(fit)
@@ -64,7 +75,7 @@ def main(name, *sizes):
     warnings.simplefilter("ignore", cx.CoexposeWarning)
     case = CASES[name]
     with tempfile.TemporaryDirectory() as folder:
-        measure(case, "small", Path(folder), plotting=False)  # loads the modules and compiled code
+        warm_up(case, Path(folder))
         for size in sizes:
             plotting = size == ("usual" if "usual" in sizes else sizes[0])
             print(json.dumps(measure(case, size, Path(folder), plotting)), flush=True)
