@@ -19,7 +19,7 @@ def grouping_table(z: Array, rng: np.random.Generator) -> pd.DataFrame:
     groups = [np.unique(profile_groups(z[:, pair]), return_inverse=True)[1] for pair in pairs]
     distances = distance.squareform(distance.pdist(z))
     groups = [own for own in groups if own.max() > 0]
-    values = {
+    values: dict[str, list[float]] = {
         "Calinski-Harabasz index": [calinski_harabasz(z, own) for own in groups],
         "Mean silhouette": [silhouette(distances, own) for own in groups],
         "Clusters with the widest gap": [widest_gap(z, rng)],

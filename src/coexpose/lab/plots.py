@@ -34,7 +34,7 @@ class SimulationPlots(Plots[Simulation]):
                     # Every scenario stays, so that its colour is the same in all panels.
                     ends = ends[mean.notna().groupby(level="method").transform("any")]
                 forest(panel, ends, _PANELS[name], None)
-                panel.set_xlim((0, None) if name == "rmse" else (-0.03, 1.03))
+                panel.set(xlim=(0, None) if name == "rmse" else (-0.03, 1.03))
                 if name == "coverage":
                     panel.axvline(0.95, color="grey", linewidth=0.7, zorder=0.9)
         return panels[0]

@@ -78,7 +78,8 @@ def finished(client: Any, function: Any, items: Iterable[Any]) -> Iterator[Any]:
     import cloudpickle
     from distributed import KilledWorker, as_completed
 
-    waiting, running = iter(items), set()
+    waiting = iter(items)
+    running: set[Any] = set()
     arrivals = as_completed(loop=client.loop)
     try:
         while True:
