@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import pandas as pd
 
-from coexpose.data.wording import listed
 from coexpose.errors import InputError, check_choice
 from coexpose.results.fit import Fit
+from coexpose.wording import listed
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -16,7 +16,7 @@ from coexpose.imputation import outcome
 from coexpose.imputation.cells import holes_of, refill
 from coexpose.imputation.columns import Column, column_of, holes, is_category, known_atoms
 from coexpose.imputation.joint import Block
-from coexpose.sampling.memory import check_memory
+from coexpose.memory import check_memory
 
 
 @dataclass(frozen=True)

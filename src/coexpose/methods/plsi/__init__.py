@@ -1,6 +1,6 @@
 """Partial-linear single-index models, for every kind of outcome."""
 
-from coexpose.methods.plsi.entry import plsi
+from coexpose.methods.plsi.api import plsi
 from coexpose.methods.plsi.fit import PlsiFit
 
 __all__ = ["PlsiFit", "plsi"]

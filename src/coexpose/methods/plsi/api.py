@@ -12,13 +12,13 @@ from coexpose.data.cohort import Cohort
 from coexpose.data.study import cohort_of
 from coexpose.errors import CoexposeWarning, InputError, check_choice, check_whole
 from coexpose.imputation import imputing
-from coexpose.methods.outcome_models import NAMES, quantiles_of, sparse_notes, with_trend
+from coexpose.memory import check_memory
 from coexpose.methods.plsi.estimation import FLAT_LEVEL, estimate
 from coexpose.methods.plsi.fit import PlsiFit
 from coexpose.methods.plsi.index import Index
-from coexpose.methods.regression import FEATURES, check_size, visits_of
+from coexpose.regression.models import FEATURES, check_size, visits_of
+from coexpose.regression.outcomes import NAMES, quantiles_of, sparse_notes, with_trend
 from coexpose.sampling.bootstrap import replicate, resampled
-from coexpose.sampling.memory import check_memory
 from coexpose.sampling.parallel import choose_seed, count_jobs, one_blas_thread
 from coexpose.sampling.progress import progress_bar
 
