@@ -5,6 +5,7 @@ import statsmodels.api as sm
 from scipy import special
 
 import coexpose as cx
+from coexpose.results.standardisation import standardised
 
 HIGH, LOW = {"a": 1.0, "b": 0.5}, {"a": -1.0, "b": 0.0}
 
@@ -102,6 +103,16 @@ def test_methods_agree_on_the_risk_difference(method, options):
     found = getattr(cx, method)(binary, seed=1, **options).overall(scale="difference").loc[0.75]
     assert found["estimate"] == pytest.approx(expected["estimate"], abs=1.5 * expected["se"])
     assert 0.6 < found["se"] / expected["se"] < 1.8
+
+
+@pytest.mark.filterwarnings("ignore::coexpose.ConvergenceWarning")
+def test_with_frailty_the_standardised_risk_is_the_observed_one():
+    rng, family = np.random.default_rng(1), np.arange(200) % 20
+    years = rng.exponential(np.exp(1.3 * rng.normal(size=20)[family]))
+    table = cohort(1, 200).assign(years=years, died=True, family=family)
+    fit = cx.bkmr(study(table, cx.Survival("years", "died"), subject="family"), seed=1, draws=30)
+    risk = standardised(fit, np.zeros((1, 2)), cx.RiskBy(np.quantile(years, 0.15)), 0)
+    assert risk.mean[0] == pytest.approx(0.15, abs=0.025)
 
 
 def test_plots_name_the_scale():

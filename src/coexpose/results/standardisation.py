@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import sparse, special
+from scipy import optimize, sparse, special
 
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from coexpose.results.mixture import MixtureFit
 
 STRATA = 128  # of x'beta; more would change a risk by under one part in a thousand
+NODES = 21  # of the quadrature over random intercepts
 CHUNK = 2_000  # rows at a time
 _STEP = 1e-6  # of the delta method, in standard errors
 _MEANS: dict[str, Callable[[Array], Array]] = {
@@ -53,7 +54,7 @@ def standardised(fit: "MixtureFit", z: Array, scale: Scale, part: int) -> Estima
     covariates = np.vstack([np.zeros((m, q)), np.eye(q)])
     joint = fit.response(np.vstack([z, np.tile(z[0], (q, 1))]), covariates, part)
     if isinstance(scale, RiskBy):
-        joint = _with_baseline(fit, joint, scale.time, part)
+        joint = _with_baseline(fit, link, joint, scale.time, part)
     x, shifts, shares = _strata(cohort, link, joint.mean[m:] - joint.mean[0])
 
     def risks(values: Array) -> Array:
@@ -101,7 +102,7 @@ def _strata(cohort: Cohort, link: Link, beta: Array) -> tuple[Array, Array, Arra
     # A rate is for one unit of person-time, so there the offset drops out.
     offset = cohort.offset.analysed if cohort.offset and link.name != "log" else np.zeros(cohort.n)
     columns = np.column_stack([cohort.x, offset])
-    nodes, masses = special.roots_hermitenorm(21 if link.subject_sd else 1)
+    nodes, masses = special.roots_hermitenorm(NODES if link.subject_sd else 1)
     shifts = np.tile(link.subject_sd * nodes, cohort.n)
     eta = np.repeat(columns @ np.r_[beta, 1], len(nodes)) + shifts
     stratum = np.unique(eta // max(np.ptp(eta) / STRATA, 1e-6), return_inverse=True)[1]
@@ -113,7 +114,9 @@ def _strata(cohort: Cohort, link: Link, beta: Array) -> tuple[Array, Array, Arra
     return means[:, :-1], shifts, totals / totals.sum()
 
 
-def _with_baseline(fit: "MixtureFit", joint: Estimate, time: float, part: int) -> Estimate:
+def _with_baseline(
+    fit: "MixtureFit", link: Link, joint: Estimate, time: float, part: int
+) -> Estimate:
     """Add the log of Breslow's cumulative hazard by `time`, with its error, to every entry."""
     cohort = fit.cohort
     chunks = [slice(start, start + CHUNK) for start in range(0, cohort.n, CHUNK)]
@@ -123,6 +126,8 @@ def _with_baseline(fit: "MixtureFit", joint: Estimate, time: float, part: int) -
 
     eta = np.concatenate([at(rows).mean for rows in chunks])
     level, noise, pulls = _breslow(cohort, eta, time)
+    if link.subject_sd:
+        level += _within_subjects(level + eta, _people(cohort), link.subject_sd)
     level += pulls @ eta
     pulled = [at(rows).combine(pulls[None, rows]) for rows in chunks]
     centre = level - sum(one.mean for one in pulled)
@@ -133,6 +138,17 @@ def _with_baseline(fit: "MixtureFit", joint: Estimate, time: float, part: int) -
     errors = stream(0).standard_normal((len(values), 1))
     point = None if joint.point is None else joint.point + centre
     return Draws(values + noise * (errors - errors.mean()), point)
+
+
+def _within_subjects(eta: Array, people: Array, sd: float) -> float:
+    """Breslow's hazard is the whole cohort's. This shift keeps its risk once frailty is added."""
+    risk, (nodes, masses) = _MEANS["hazard"], special.roots_hermitenorm(NODES)
+
+    def excess(shift: float) -> float:
+        frail = risk(eta[:, None] + shift + sd * nodes) @ masses / masses.sum()
+        return float(people @ (frail - risk(eta)))
+
+    return float(optimize.brentq(excess, -10 * (1 + sd), 10 * (1 + sd)))
 
 
 def _breslow(cohort: Cohort, eta: Array, time: float) -> tuple[float, float, Array]:

@@ -100,8 +100,8 @@ def test_near_duplicate_rows_with_a_binary_outcome_fit():
 def test_counted_cells_give_the_fit_of_their_people():
     people = curved(120)[["a", "b", "ill"]].round()
     cells = people.value_counts().reset_index()
-    first = cx.bkmr(cx.Study(cells, "ill", ["a", "b"], frequency="count"), **QUICK).overall()
-    second = cx.bkmr(cx.Study(people, "ill", ["a", "b"]), **QUICK).overall()
+    first = cx.bkmr(cx.Study(cells, "ill", ["a", "b"], frequency="count"), seed=1).overall()
+    second = cx.bkmr(cx.Study(people, "ill", ["a", "b"]), seed=1).overall()
     first, second = first.dropna(subset="se"), second.dropna(subset="se")
     assert (abs(first["estimate"] - second["estimate"]) <= 0.5 * first["se"]).all()
     np.testing.assert_allclose(first["se"], second["se"], rtol=0.25)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from coexpose.methods.bkmr.basis import Plan, build_basis
 from coexpose.methods.bkmr.check import pivoted_likelihood
 from coexpose.methods.bkmr.dense import dense_likelihood, kernel
-from coexpose.methods.bkmr.reduced import reduced_likelihood, select_terms, sum_rows
+from coexpose.methods.bkmr.reduced import Selected, reduced_likelihood, select_terms, sum_rows
 from coexpose.methods.bkmr.working import Working
 
 
@@ -68,3 +68,17 @@ def test_the_basis_and_its_check_approach_the_dense_likelihood(subjects):
             exact, abs=0.05
         )
         assert pivoted_likelihood(working, theta) == pytest.approx(exact, abs=0.1)
+
+
+def test_subjects_of_very_different_weight_are_interpolated_closely():
+    working = working_model(3, 300, True)
+    working = working._replace(weights=np.geomspace(0.03, 1e4, 100)[working.subject])
+    z = working.z[:2]
+    sums = sum_rows(working, lambda z: z[:2])
+    none = np.empty(0, np.int64)
+    selected = Selected(np.arange(2), np.ones(2), none, none, np.empty(0), 0.0)
+    factor = np.triu(reduced_likelihood(working, sums, selected, 0.5)[1])
+    covariance = np.diag(1 / working.weights) + 0.5 * (working.subject[:, None] == working.subject)
+    columns = np.vstack([z, working.border])
+    exact = columns @ np.linalg.solve(covariance, columns.T) + np.diag([1, 1, 0, 0, 1, 0])
+    np.testing.assert_allclose(np.diag(factor.T @ factor), np.diag(exact), rtol=1e-4)

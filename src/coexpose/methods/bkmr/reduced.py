@@ -15,7 +15,6 @@ from coexpose.numerics.lapack import factorise
 from coexpose.storage.records import named_record
 
 CHUNK = 2_048  # rows at a time
-MOST_SIZES = 12  # of subjects; more are interpolated between so many
 
 
 @named_record("bkmr.Sums")
@@ -58,16 +57,21 @@ def sum_rows(working: Working, features: Callable[[Array], Array]) -> Sums:
     return Sums(total, np.reshape(between, (-1, *total.shape)), sizes, shares.sum(axis=0))
 
 
+def count_sizes(weight: Array) -> int:
+    """How many sizes of subject stand for them all. A wider range needs more to interpolate."""
+    return min(len(np.unique(weight)), int(7 + 2.5 * np.ptp(np.log(weight)))) if len(weight) else 0
+
+
 def _size_classes(weight: Array) -> tuple[Array, Array]:
     """A few sizes, and (subjects, sizes) weights that interpolate smooth functions of size."""
-    sizes = np.unique(weight)
-    if len(sizes) <= MOST_SIZES:
+    sizes, count = np.unique(weight), count_sizes(weight)
+    if len(sizes) == count:
         return sizes, (weight[:, None] == sizes) * 1.0
     middle, reach = np.log(sizes[[0, -1]]).mean(), np.log(sizes[-1] / sizes[0]) / 2
     chebyshev = np.polynomial.chebyshev
-    nodes = chebyshev.chebpts1(MOST_SIZES)
-    at_subjects = chebyshev.chebvander((np.log(weight) - middle) / reach, MOST_SIZES - 1)
-    shares = at_subjects @ np.linalg.inv(chebyshev.chebvander(nodes, MOST_SIZES - 1))
+    nodes = chebyshev.chebpts1(count)
+    at_subjects = chebyshev.chebvander((np.log(weight) - middle) / reach, count - 1)
+    shares = at_subjects @ np.linalg.inv(chebyshev.chebvander(nodes, count - 1))
     return np.exp(middle + reach * nodes), shares
 
 

@@ -17,7 +17,7 @@ from coexpose.arrays import Array
 from coexpose.methods.bkmr.basis import Plan, Tables, Terms, build_basis
 from coexpose.methods.bkmr.check import pivoted_likelihood
 from coexpose.methods.bkmr.conditional import AtRows, Collapsed, Conditional, InBasis
-from coexpose.methods.bkmr.reduced import MOST_SIZES, Sums, select_terms, sum_rows
+from coexpose.methods.bkmr.reduced import Sums, count_sizes, select_terms, sum_rows
 from coexpose.methods.bkmr.walk import log_likelihood
 from coexpose.methods.bkmr.working import Working
 from coexpose.storage.records import record
@@ -103,7 +103,8 @@ def rough_route(
     """One likelihood for the early rounds of warm-up, which only need to find the posterior."""
     route, plan = _build(working, states, lowest, growth)
     levels = list(_levels(route, spaced(states, CHECKED_STATES // 2), plan, lowest=0.1))
-    level = next(k for k in levels if _error(k.values, levels[-1].values) <= ROUGH_ERROR)
+    close = (k for k in levels if _error(k.values, levels[-1].values) <= ROUGH_ERROR)
+    level = next(close, levels[-1])
     least, cost = level.least, level.cost
     if len(working.weights) <= DENSE_ROWS and _dense_cost(working) < cost:
         least, cost = DENSE, _dense_cost(working)
@@ -157,7 +158,9 @@ def _plan(working: Working, growth: int) -> Plan:
     if n <= DENSE_ROWS:
         return Plan(nodes=48, step=0.25, threshold=0.03, most=min(max(2 * n, 300), 1_200))
     # With subjects there is a matrix of sums for each of their sizes.
-    matrices = 1 + min(len(np.unique(np.bincount(working.subject, working.weights))), MOST_SIZES)
+    matrices = 1 + count_sizes(
+        np.bincount(working.subject, working.weights[: len(working.subject)])
+    )
     most = min(600 * 2**growth, MOST_TERMS, int(np.sqrt(4 * MOST_TERMS**2 / matrices)))
     return Plan(nodes=120, step=0.1, threshold=0.01 / 3 ** min(growth, 3), most=most)
 
