@@ -1,1 +1,0 @@
-from coexpose.regression.outcomes import *  # noqa: F403

@@ -1,1 +1,0 @@
-from coexpose.regression.models import *  # noqa: F403

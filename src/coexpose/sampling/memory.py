@@ -1,1 +1,0 @@
-from coexpose.memory import *  # noqa: F403
