@@ -322,3 +322,18 @@ def test_the_command_line(tmp_path, monkeypatch, capsys):
     assert main(["fit", "--config", "results/analysis.toml", "--force"]) == 0
     for command in ("demo", "describe", "fit", "series", "copula", "simulate", "report"):
         assert main([command, "--help"]) == 0
+
+
+def test_a_summary_says_which_scale_it_is_on():
+    fit = cx.linear(study("hypertension"))
+    assert "Effects are shown as the log odds ratio for hypertension." in fit.summary()
+    ratios = fit.summary(scale="ratio")
+    assert "Effects are ratios." in ratios
+    assert f"{fit.overall(scale='ratio')['estimate'][0.75]:.3g}" in ratios
+
+
+def test_undeclared_nondetects_are_pointed_out():
+    data = people().assign(lead=people()["lead"].clip(0.8))
+    assert "lowest value of lead" in cx.linear(cx.Study(data, "sbp", METALS)).summary()
+    for declared in (cx.Study(data, "sbp", METALS, limits={"lead": 0.8}), study()):
+        assert "lowest value" not in str(declared.describe())

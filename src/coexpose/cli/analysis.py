@@ -36,7 +36,7 @@ def analyse(
             fit = fits[method] = job()
             folder.save(method, fit)
             if not quiet:
-                messages.show(f"{fit.summary()}\n")
+                messages.show(f"{fit.summary(scale=folder.output.scale)}\n")
             if fit.interrupted:
                 raise KeyboardInterrupt
         except KeyboardInterrupt:
@@ -60,7 +60,7 @@ def analyse(
             comparison = combine(fits, failures)
             folder.save("compare", comparison)
             if not quiet:
-                messages.show(f"{comparison.summary()}\n")
+                messages.show(f"{comparison.summary(scale=folder.output.scale)}\n")
             shown, failures = with_members(comparison), {}  # it names the failures itself
         except KeyboardInterrupt:
             messages.say("Interrupted. Writing the report of what there is.")

@@ -122,6 +122,25 @@ def missing_codes(variables: Iterable[Variable]) -> list[str]:
     return doubts
 
 
+def piled_at_least(exposures: Iterable[Variable]) -> list[str]:
+    """Agencies put one value in every non-detect's cell, which then passes for a measurement."""
+    piles = []
+    for exposure in exposures:
+        least = exposure.extremes[0]
+        if exposure.levels or exposure.limits is not None or not least > 0:
+            continue
+        tied = int((exposure.values == least).sum())
+        if tied >= max(10, 0.05 * len(exposure.values)):
+            counts = np.unique(exposure.values[exposure.values > least], return_counts=True)[1]
+            if len(counts) > 20 and tied > 3 * counts.max():
+                piles.append(f"{exposure.name} ({tied / len(exposure.values):.0%})")
+    note = (
+        f"Many rows share the lowest value of {listed(piles, 12)}. They are taken as measured. "
+        "If they are non-detects, give their `limits`."
+    )
+    return [note] if piles else []
+
+
 def _stands_apart(end: float, values: Array) -> bool:
     # Questionnaires have several codes side by side, such as 7777 and 9999.
     others = np.unique(values[np.abs(values) < 0.7 * abs(end)] if end > 0 else values[values > end])

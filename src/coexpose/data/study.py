@@ -128,7 +128,7 @@ class Study:
                 flow.drop_missing(z)
                 flow.drop_missing(x)
             flow.drop_missing(roles.values())
-            kept = flow.kept
+            kept, positions = flow.kept, np.flatnonzero(flow.kept)
 
             if roles["subject"] and roles["visit"]:
                 refuse_repeated_visits(roles["subject"], roles["visit"], kept)
@@ -142,7 +142,7 @@ class Study:
 
             def settled(exposure: Variable) -> Variable:
                 reference = getattr(exposure_terms[exposure.name], "reference", None)
-                return settle(exposure, kept, "exposure", reference)
+                return settle(exposure, positions, "exposure", reference)
 
             cohort = Cohort(
                 family=response.family,
@@ -151,7 +151,7 @@ class Study:
                 entry=response.entry,
                 exposures=tuple(by_column(settled, z, table.n)),
                 covariates=tuple(
-                    settle_covariate(v, covariate_terms[v.name], kept, notes, frequencies)
+                    settle_covariate(v, covariate_terms[v.name], positions, notes, frequencies)
                     for v in x
                 ),
                 groups=groups,
@@ -167,9 +167,10 @@ class Study:
             if levels:
                 checks.check_modifier(cohort, levels)
             doubts = checks.missing_codes(cohort.variables) + checks.repeated_exposures(cohort)
-            doubts += checks.repeated_rows(cohort, np.flatnonzero(kept))
+            doubts += checks.repeated_rows(cohort, positions)
             for doubt in doubts:
                 warnings.warn(doubt, CoexposeWarning, stacklevel=3)
+            notes += checks.piled_at_least(cohort.exposures)
             return replace(cohort, notes=(*notes, *doubts))
 
         self.several = isinstance(outcome, list | tuple)

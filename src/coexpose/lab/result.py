@@ -13,9 +13,9 @@ from coexpose.lab.choice import MOST_FAILED, recommend
 from coexpose.lab.contenders import MEASURES
 from coexpose.lab.people import Population
 from coexpose.results.fit import Exhibit, Fit
+from coexpose.results.tables import Scale
 from coexpose.sampling.parallel import stream
 from coexpose.storage.records import record
-from coexpose.summary import Summary
 from coexpose.wording import counted, listed
 
 if TYPE_CHECKING:
@@ -154,12 +154,8 @@ class Simulation(Fit):
             sentences.append(f"To {question.lower()}, {verdict}.")
         return sentences
 
-    def summary(self) -> Summary:
-        """The recommendations, and the tables behind them."""
-        tables = {e.title: getattr(self, e.name)() for e in self.exhibits() if e.in_summary}
-        return Summary.of(
-            self.title, [*self.data_lines(), self.status, *self.notes, *self.findings()], tables
-        )
+    def summary_lines(self, scale: Scale) -> list[str]:
+        return [*super().summary_lines(scale), *self.findings()]
 
     def grouping(self) -> pd.DataFrame:
         """How well the fixed profiles separate the exposures, and how many clusters those have."""

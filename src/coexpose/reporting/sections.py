@@ -1,11 +1,9 @@
 """What a report holds: sections of tables and drawn figures, made from fits' exhibits."""
 
-import inspect
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -145,24 +143,16 @@ def fit_section(
 def _item(
     fit: Fit, exhibit: Exhibit, name: str, formats: Sequence[str], scale: Scale, ratio: str | None
 ) -> Item:
-    def scalable(function: Callable[..., object]) -> bool:
-        takes_scale = "scale" in inspect.signature(function).parameters
-        return bool(ratio) and takes_scale and "scale" not in exhibit.arguments
-
-    def call(owner: object, scale: Scale) -> Any:
-        function = getattr(owner, exhibit.name)
-        return function(**exhibit.arguments, **({"scale": scale} if scalable(function) else {}))
-
     folded = exhibit.folded or exhibit.name == "diagnostics"
     item = Item(name, exhibit.title, exhibit.caption, folded=folded)
     try:
         if exhibit.table:
-            item = replace(item, table=call(fit, scale))
-            if ratio and scale == "link" and scalable(getattr(fit, exhibit.name)):
+            item = replace(item, table=exhibit.of(fit, scale))
+            if ratio and scale == "link" and exhibit.takes_scale(fit):
                 heading = "As a ratio" if name in _BETWEEN_EFFECTS else ratio.capitalize()
-                item = replace(item, beside={heading: call(fit, "ratio")})
+                item = replace(item, beside={heading: exhibit.of(fit, "ratio")})
         if exhibit.figure:
-            item = replace(item, images=draw(lambda: call(fit.plot, scale), formats))
+            item = replace(item, images=draw(lambda: exhibit.of(fit.plot, scale), formats))
     except InputError as error:
         # Such as the traces of chains that were stopped before they moved.
         item = replace(item, caption=f"{exhibit.caption} Not shown: {error}")

@@ -1,5 +1,6 @@
 """What every fitted model offers: status, diagnostics, a summary, plots and saving."""
 
+import inspect
 import os
 import warnings
 from abc import ABC, abstractmethod
@@ -10,7 +11,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
-from coexpose.errors import ConvergenceWarning, InputError
+from coexpose.errors import ConvergenceWarning, InputError, check_choice
+from coexpose.results.tables import LINK_SCALES, Scale
 from coexpose.sampling.diagnostics import RHAT_LIMIT, effective_size, rhat, varying_parameters
 from coexpose.sampling.posterior import Posterior
 from coexpose.storage.netcdf import write_record
@@ -46,6 +48,16 @@ class Exhibit:
     in_summary: bool = False
     arguments: Mapping[str, Any] = field(default_factory=dict)
     folded: bool = False  # the report shows the table only when it is opened
+
+    def takes_scale(self, owner: object) -> bool:
+        """Whether a reader's choice of scale applies to a fit's table, or its plots' figure."""
+        parameters = inspect.signature(getattr(owner, self.name)).parameters
+        return "scale" in parameters and "scale" not in self.arguments
+
+    def of(self, owner: object, scale: Scale = "link") -> Any:
+        """A fit's table, or its plots' figure."""
+        chosen = {"scale": scale} if scale != "link" and self.takes_scale(owner) else {}
+        return getattr(owner, self.name)(**self.arguments, **chosen)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -149,14 +161,16 @@ class Fit(ABC):
         )
         return [] if self.posterior is None else [Exhibit("diagnostics", "Convergence", caption)]
 
-    def summary(self) -> Summary:
-        """The data used, convergence and the main tables."""
-        tables = {
-            exhibit.title: getattr(self, exhibit.name)(**exhibit.arguments)
-            for exhibit in self.exhibits()
-            if exhibit.in_summary
-        }
-        return Summary.of(self.title, [*self.data_lines(), self.status, *self.notes], tables)
+    def summary(self, *, scale: Scale = "link") -> Summary:
+        """The data used, convergence and the main tables: as ratios, say, if the fit has them."""
+        check_choice("scale", scale, LINK_SCALES)
+        scale = scale if getattr(self, "ratio_name", None) else "link"
+        tables = {e.title: e.of(self, scale) for e in self.exhibits() if e.in_summary}
+        return Summary.of(self.title, self.summary_lines(scale), tables)
+
+    def summary_lines(self, scale: Scale) -> list[str]:
+        shown = {"ratio": ["Effects are ratios."], "percent": ["Effects are percent changes."]}
+        return [*self.data_lines(), self.status, *self.notes, *shown.get(str(scale), [])]
 
     @property
     def plot(self) -> "Plots":

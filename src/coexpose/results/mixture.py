@@ -110,6 +110,11 @@ class MixtureFit(Fit):
     def data_lines(self) -> list[str]:
         return data_lines(self.cohort)
 
+    def summary_lines(self, scale: Scale) -> list[str]:
+        label = self.effect_label
+        link = f"Effects are shown as the {label[0].lower()}{label[1:]}."
+        return super().summary_lines(scale) + [link] * (scale == "link")
+
     @property
     def plot(self) -> "MixturePlots":
         from coexpose.figures.plots import MixturePlots
