@@ -16,7 +16,7 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
 """
 
 
-def speed(replicates=5):
+def speed(replicates=4):
     """The seven methods in the three scenarios. Wall times include starting the processes."""
     study, seconds, results = cx.demo_children(), {}, {}
     cx.simulate(study, "null", replicates=1, ess=10, seed=0, jobs=1)  # loads the compiled code
