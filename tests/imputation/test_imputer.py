@@ -23,7 +23,7 @@ def exposures(rng, n, correlation=0.5):
 
 def warmed(study):
     chain = Chain(study.cohort, np.random.default_rng(1))
-    for _ in range(60):
+    for _ in range(100):
         chain.sweep()
     return chain
 
@@ -111,6 +111,7 @@ def assert_near(pooled, whole):
     np.testing.assert_array_less(abs(pooled["estimate"] - whole["estimate"]), 3.5 * added)
 
 
+@pytest.mark.filterwarnings("error::coexpose.errors.ConvergenceWarning")
 def test_copies_keep_a_curve_and_a_product_that_a_linear_imputer_would_flatten():
     rng = np.random.default_rng(1)
     data = exposures(rng, 1500)

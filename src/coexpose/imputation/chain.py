@@ -83,7 +83,11 @@ class Chain:
                     self.gaps.append(Gap(column, block, atoms[0], rows, of_row))
 
     def sweep(self) -> None:
-        """The first sweeps leave out the outcome, and the next ones climb to its model's mode."""
+        """The first sweeps leave out the outcome, and the next ones climb to its model's mode.
+
+        Wiggles come last. Given them early, one exposure may take the bend that a correlated one
+        has below its limit, and keep it for thousands of sweeps.
+        """
         self.sweeps += 1
         if self.lower and self.upper:
             self.lower.draw_effects(self.rng, self.upper, np.asarray(self.groups))
@@ -91,7 +95,7 @@ class Chain:
             block.update(self.rng)
         if self.sweeps > 15:
             for predictor in self.predictors:
-                predictor.update(self.rng, self.atoms, self.sweeps < 35)
+                predictor.update(self.rng, self.atoms, self.sweeps < 35, self.sweeps < 85)
         self.refill()
 
     def refill(self) -> None:

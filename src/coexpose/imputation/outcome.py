@@ -51,11 +51,14 @@ class Predictor:
         # and without the size zero a straight line would level off there.
         self.prior[HIDDEN_BEND] = [4.0, 0.0, 0.0, 3.0, 1.0]
 
-    def update(self, rng: np.random.Generator, atoms: Array, climbing: bool) -> None:
+    def update(self, rng: np.random.Generator, atoms: Array, climbing: bool, smooth: bool) -> None:
+        """While `smooth`, a curve has its main bend and no other wiggle."""
         self.refresh(rng)
         self._draw_slopes(rng, atoms[: self.structure.linear], climbing)
         terms, counts = self.structure.terms, self.prior.copy()
         np.add.at(counts, (terms[:, 2], self.chosen), 1)
+        if smooth:
+            counts[1:CURVES] = SIZES == 0
         with np.errstate(divide="ignore"):
             shares = np.log(rng.standard_gamma(counts))
         state = self.coefficients, self.chosen, self.eta
