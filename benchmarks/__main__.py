@@ -54,7 +54,8 @@ def start(_):
     quick |= {f"coexpose {line}": [*COEXPOSE, *line.split()] for line in ("--help", "fit --help")}
     with tempfile.TemporaryDirectory() as folder:
         for name, command in quick.items():
-            row(f"`{name}`", *sorted(run(command, folder, "wall") for _ in range(5))[2])
+            # A child's peak starts at its parent's, which would hide these small ones.
+            row(f"`{name}`", sorted(run(command, folder, "wall") for _ in range(5))[2][0], "")
         for state in ("first run", "later runs"):
             demo = run([*COEXPOSE, "demo"], folder, "wall", cache=f"{folder}/cache")
             row(f"`coexpose demo`, {state}", *demo)
@@ -69,7 +70,8 @@ def python(options):
         lines = subprocess.check_output(command, cwd=ROOT, env=ONE_THREAD) if sizes else b""
         for result in map(json.loads, lines.splitlines()):
             steps = result["steps"]
-            seconds |= {(name, step, result["size"]): value for step, value in steps.items()}
+            if result["converged"]:  # a fit that was stopped says nothing of growth
+                seconds |= {(name, step, result["size"]): value for step, value in steps.items()}
             sums = [sum(v for k, v in steps.items() if k.startswith(c)) or "" for c in COLUMNS]
             size = result["size"] + ("" if result["converged"] else ", not converged")
             row(name, size, *sums, result["peak"])

@@ -3,6 +3,8 @@
 Modules here import pandas and the methods inside their functions, so that `--help` is quick.
 """
 
+import atexit
+import gc
 import warnings
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -38,6 +40,10 @@ for _place, _name in enumerate(_COMMANDS):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
+    if arguments is None:
+        # The process is ours. Searching the libraries' objects for garbage takes half a second.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     with warnings.catch_warnings():
         warnings.showwarning = messages.warning_printer()
         try:

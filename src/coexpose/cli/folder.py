@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from coexpose.reporting.sections import Section
     from coexpose.results.fit import Fit
 
+_DEFAULT = Path("coexpose-results")
 _SECTIONS = (*METHODS, *SPECIAL_METHODS, "study", "simulate", "compare")
 _REPORT = ("report.html", *(f"{sub}/{key}_*" for sub in ("tables", "figures") for key in _SECTIONS))
 _RUN = ("analysis.toml", *(f"{key}.nc" for key in _SECTIONS))
@@ -33,7 +34,7 @@ class Folder:
 
     def __init__(self, output: Output, command: str, options: Sequence[Any] = ()) -> None:
         self.output, self.command, self.options = output, command, options
-        self.path = (output.out or unused(Path("coexpose-results"))).expanduser()
+        self.path = (output.out or unused(_DEFAULT)).expanduser()
         self._begun = False
         with self._explained():
             nearest = next(path for path in (self.path, *self.path.parents) if path.exists())
@@ -67,6 +68,8 @@ class Folder:
     def _make_way(self, name: str) -> Path:
         if not self._begun:
             self._begun = True
+            if self.output.out is None and self._earlier_results():
+                self.path = unused(_DEFAULT)  # a run that started beside this one took the name
             # All of an earlier run goes, so that its files are never taken for this one's.
             if earlier := self._earlier_results():
                 self._set_aside(earlier)
