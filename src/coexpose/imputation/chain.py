@@ -49,7 +49,9 @@ class Chain:
         variables = _variables(cohort)
         check_memory(f"Imputing {cohort.n:,} rows", 200.0 * cohort.n * len(variables), "Use fewer.")
         grouping = cohort.subject or cohort.psu or cohort.strata
-        self.groups = grouping and np.unique(grouping.values, return_inverse=True)[1]
+        self.groups: Array | None = None
+        if grouping:
+            self.groups = np.unique(grouping.values, return_inverse=True)[1]
 
         # Each incomplete variable's column, and each row's unit in it.
         columns: dict[str, tuple[Column, Array]] = {}
@@ -70,7 +72,7 @@ class Chain:
         self.lower = Block(of_rows, design, rng) if of_rows else None
         self.upper = None
         if self.groups is not None and columns:
-            means = np.column_stack([np.bincount(self.groups, term) for term in design.T])
+            means: Array = np.column_stack([np.bincount(self.groups, term) for term in design.T])
             means = means[:, : None if of_groups else 1] / means[:, :1]
             self.upper = Block(of_groups, means, rng, self.lower.own if self.lower else 0)
         self.gaps, self.holes = [], []

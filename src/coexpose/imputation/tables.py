@@ -28,7 +28,7 @@ def pool_tables(tables: Sequence[pd.DataFrame], level: float, scale: Scale) -> p
     tables = [_aligned(table, index) for table in tables]
     pooled = tables[0].copy()
     for name in pooled.select_dtypes(["number", "bool"]):
-        mean = stacked(tables, name).mean(axis=0)
+        mean = stacked(tables, str(name)).mean(axis=0)
         kind = pooled[name].dtype.kind
         pooled[name] = (
             mean > 0.5 if kind == "b" else np.rint(mean).astype(int) if kind == "i" else mean
@@ -116,7 +116,9 @@ def _evidence(q: Array) -> Array:
 
 def _parts(index: pd.Index) -> Array:
     """A code for each row's leading index levels."""
-    return index.droplevel(-1).factorize()[0] if index.nlevels > 1 else np.zeros(len(index), int)
+    if isinstance(index, pd.MultiIndex) and index.nlevels > 1:
+        return index.droplevel(-1).factorize()[0]
+    return np.zeros(len(index), int)
 
 
 def _aligned(table: pd.DataFrame, index: pd.Index) -> pd.DataFrame:

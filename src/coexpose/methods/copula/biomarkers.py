@@ -108,7 +108,7 @@ class Biomarkers:
             if not outcome.levels:
                 least = -np.inf if outcome.transform == "none" else 0
                 check_between(f"guidance[{outcome.name!r}]", value, least)
-                found[j] = float(outcome.to_analysed(np.float64(value)))
+                found[j] = float(outcome.to_analysed(np.array(value, float)))
             elif (level := find_level(outcome.levels[:-1], value)) is not None:
                 found[j] = level
             else:

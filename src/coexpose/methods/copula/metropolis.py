@@ -83,7 +83,7 @@ class Outcome:
         return Scored(
             values,
             (np.array(moved) - values) / NUDGE,
-            own - pull @ coefficients / 2,
+            float(own - pull @ coefficients / 2),
             np.concatenate([-pull, (np.array(others) - own) / NUDGE]),
         )
 

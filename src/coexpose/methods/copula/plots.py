@@ -27,7 +27,7 @@ class CopulaPlots(Plots[CopulaFit]):
             raise InputError("This fit has no such estimates to plot. See its summary().")
         parts = dict(list(table.groupby(level=0, sort=False)))
         rows = [tuple(part.index.get_level_values(-1)) for part in parts.values()]
-        width, height = rows_size(max(rows, key=len), panels=len(parts))
+        width, height = rows_size(sorted(rows, key=len)[-1], panels=len(parts))
         size = (width if len(parts) < 3 else 2.33, height)
         with self.canvas(ax, len(parts), size=size, sharey=len(set(rows)) == 1) as panels:
             for panel, (name, part) in zip(panels, parts.items(), strict=True):
@@ -41,7 +41,7 @@ class CopulaPlots(Plots[CopulaFit]):
         """Without the intercepts, which would dwarf the rest."""
         table = self.fit.coefficients(level=level, scale=scale)
         table = table[table.index.get_level_values("term") != self.fit.data.terms[0]]
-        name = {"link": "Coefficient", "ratio": "Ratio", "percent": "Percent change"}[scale]
+        name = {"link": "Coefficient", "ratio": "Ratio", "percent": "Percent change"}[str(scale)]
         table = table.dropna(subset="estimate")
         return self._by_outcome(ax, table, f"{name} ({100 * level:g}% interval)", scale)
 

@@ -122,7 +122,7 @@ class Predictive:
                 )
                 chosen = (weights + luck).argmax(axis=2)[None, :, :, None]
                 z = np.take_along_axis(z, chosen, axis=3)[..., 0]
-                result[np.ix_(hidden, np.arange(self.draws), part)] = z
+                result[np.ix_(np.array(hidden, int), np.arange(self.draws), part)] = z
         return result
 
     def exceedance(
