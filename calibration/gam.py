@@ -45,7 +45,11 @@ def ranks(family, order, mean, replicates):
         rate = np.exp(layout.design.predict(truth))
         if family == "negbin":
             rate = rate * rng.gamma(spread**-2, spread**2, len(rate))
-        peak = maximise(days, model, layout, rng.poisson(rate).astype(float))
+        try:
+            peak = maximise(days, model, layout, rng.poisson(rate).astype(float))
+        except cx.InputError:  # choosing series by their counts alone keeps the ranks uniform
+            print(f"Series {number} was refused: its means run to {rate.max():.3g} a day.")
+            continue
         sampler = GamSampler(peak, prior, normal, layout.labels[:1], smooths)
         posterior = run_chains(sampler, chains=1, draws=396, seed=number, jobs=1, progress=False)
         true = {"coefficients": truth, "smooth_sd": sds, "theta": spread**-2}
@@ -61,8 +65,9 @@ def sbc():
         p = [stats.chisquare(np.bincount(own // 10, minlength=10)).pvalue for own in found.T]
         inside = np.mean((found >= 5) & (found < 95))
         print(
-            f"{family}, order {order}, {mean} a day, {replicates} series: the least of {len(p)} "
-            f"uniformity p-values is {min(p):.3f}; 90% intervals cover {inside:.1%}"
+            f"{family}, order {order}, {mean} a day, {len(found)} series: the least of {len(p)} "
+            f"uniformity p-values is {min(p):.3f}; 90% intervals cover {inside:.1%}",
+            flush=True,
         )
         assert min(p) > 0.01 / len(p)
 
