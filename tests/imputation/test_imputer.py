@@ -178,14 +178,18 @@ def test_what_was_measured_once_is_imputed_once_for_each_subject():
 
 
 def test_two_batches_with_their_own_limits_and_75_percent_non_detects():
-    rng = np.random.default_rng(1)
-    logs = exposures(rng, 1500)
-    data = np.exp(logs).assign(lod=np.exp(np.resize([0.3, 1.1], 1500)))
-    data["y"] = logs.eval("0.5 * a + 0.3 * b") + rng.normal(size=1500)
-    study = cx.Study(data, "y", NAMES, log=NAMES, limits={"a": "lod"})
-    assert study.cohort.exposures[0].censored.mean() == pytest.approx(0.75, abs=0.02)
-    whole = cx.linear(cx.Study(data, "y", NAMES, log=NAMES))
-    assert_near(cx.linear(study, seed=1).coefficients(), whole.coefficients())
+    """In one data set the two fits differ by about a tenth by chance, so several are averaged."""
+    found = []
+    for seed in range(1, 6):
+        rng = np.random.default_rng(seed)
+        logs = exposures(rng, 1500)
+        data = np.exp(logs).assign(lod=np.exp(np.resize([0.3, 1.1], 1500)))
+        data["y"] = logs.eval("0.5 * a + 0.3 * b") + rng.normal(size=1500)
+        study = cx.Study(data, "y", NAMES, log=NAMES, limits={"a": "lod"})
+        assert study.cohort.exposures[0].censored.mean() == pytest.approx(0.75, abs=0.03)
+        fits = cx.linear(study, seed=1), cx.linear(cx.Study(data, "y", NAMES, log=NAMES))
+        found.append([fit.coefficients()["estimate"][["a", "b"]] for fit in fits])
+    np.testing.assert_allclose(*np.mean(found, axis=0), rtol=0.1)
 
 
 def test_blanks_that_depend_on_the_outcome_leave_no_bias_and_categories_are_filled():

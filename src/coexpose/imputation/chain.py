@@ -76,13 +76,13 @@ class Chain:
             means = means[:, : None if of_groups else 1] / means[:, :1]
             self.upper = Block(of_groups, means, rng, self.lower.own if self.lower else 0)
         self.gaps, self.holes = [], []
-        for block, of_row in [(self.lower, everyone), (self.upper, self.groups)]:
-            if block and block.places and of_row is not None:
+        for block, units in [(self.lower, everyone), (self.upper, self.groups)]:
+            if block and block.places and units is not None:
                 own = [places[column.variable.name] for column in block.places]
-                self.holes.append((block, holes_of(list(block.places), own, of_row)))
+                self.holes.append((block, holes_of(list(block.places), own, units)))
                 for column, atoms in zip(block.places, own, strict=True):
-                    rows = np.flatnonzero(np.isin(of_row, column.open))
-                    self.gaps.append(Gap(column, block, atoms[0], rows, of_row))
+                    rows = np.flatnonzero(np.isin(units, column.open))
+                    self.gaps.append(Gap(column, block, atoms[0], rows, units))
 
     def sweep(self) -> None:
         """The first sweeps leave out the outcome, and the next ones climb to its model's mode.

@@ -94,8 +94,8 @@ class Predictor:
 
         def newton(values: Array) -> tuple[Array, Array, Array]:
             state = evaluate(self.rows, self.precision, self.eta + (values - old)[groups])
-            height, slope, bend = (np.bincount(groups, row) for row in state)
-            bend = bend + 1 / variance
+            height, slope, bend = np.array([np.bincount(groups, row) for row in state])
+            bend += 1 / variance
             step = (slope - values / variance) / bend
             return height - values**2 / (2 * variance), values + step, bend
 
