@@ -19,6 +19,7 @@ from benchmarks.timing import ONE_THREAD, megabytes
 
 ROOT = Path(__file__).parents[1]
 COEXPOSE = [sys.executable, "-m", "coexpose"]
+ON_REQUEST = ("bkmr-binary", "plsi-cox", "gam-bayes", "compare", "simulate")  # half of the time
 COLUMNS = ["read", "fit", "table", "plot", "report", "save", "load"]
 NOTICEABLE = 0.2  # seconds, below which a step's growth is not ranked
 
@@ -112,11 +113,13 @@ def command(options):
 
 def main():
     parts = {part.__name__: part for part in (start, python, command)}
+    usual = [name for name in CASES if name not in ON_REQUEST]
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all unless given")
-    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--cases", nargs="+", choices=[*CASES, "all"], default=usual)
     parser.add_argument("--sizes", nargs="+", choices=ROWS)
     options = parser.parse_args()
+    options.cases = list(CASES) if "all" in options.cases else options.cases
     if unknown := set(options.parts) - set(parts):
         parser.error(f"there is no part {min(unknown)!r}")
     for name in options.parts or parts:
