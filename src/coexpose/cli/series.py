@@ -54,6 +54,7 @@ class Days(Covariates):
             holidays = holidays[0]
         others = given(site=self.site, offset=self.offset, holidays=holidays)
         covariates = self._covariates()
+        assert self.date and self.outcome
         return cx.Series(
             source.read(), self.date, self.outcome, self.exposures, covariates, **others
         )
@@ -155,7 +156,7 @@ def series(
     data = days.series(source)
     jobs = {"gam": rehearsed(partial(cx.gam, data, **common, **own, **chains.arguments("gam")))}
     if model.simulate:
-        study = {"replicates": model.replicates, "outcome": "counts"}
+        study: dict[str, Any] = {"replicates": model.replicates, "outcome": "counts"}
         study |= {"outcome": "lognormal"} if model.lognormal else {}
         simulation = partial(cx.simulate_series, data, model.simulate, **common, **study)
         rehearsed(simulation)
@@ -180,18 +181,20 @@ def _lags(text: str) -> Any:
             f"The lags {text!r} cannot be read. Write them as 1, 0-7, 0-1:average, "
             "0-7:strata:1,4, 0-15:polynomial:4 or 0-21:spline:5."
         )
-    span, shape = (int(match[1]), int(match[2] or match[1])), match[3]
+    span = int(match[1]), int(match[2] or match[1])
+    shape: Any = match[3]  # Lags checks it
     if not match[4]:
         return cx.Lags(*span, shape) if shape else span
     numbers = tuple(map(int, match[4].split(",")))
-    return cx.Lags(*span, shape, **{_SHAPE_OPTIONS[shape]: numbers if numbers[1:] else numbers[0]})
+    option: dict[str, Any] = {_SHAPE_OPTIONS[shape]: numbers if numbers[1:] else numbers[0]}
+    return cx.Lags(*span, shape, **option)
 
 
 def _curve(text: str) -> Any:
     if text.isdecimal():
         return cx.Curve(df=int(text))
     try:
-        percentiles = [float(part) for part in text.split(",") if part]
+        percentiles = tuple(float(part) for part in text.split(",") if part)
     except ValueError:
         raise InputError(
             f"--curve {text!r} cannot be read. Write temp=4 or temp=10,75,90."

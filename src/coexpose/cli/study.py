@@ -37,7 +37,7 @@ class Covariates:
     def covariate_terms(self, besides: Collection[str | None] = ()) -> list[Any]:
         """`--covariates` in their order, then any that only another option names."""
         terms = {name: term for name, term in self.categories().items() if name not in besides}
-        others = [cx.Numeric(name) for name in self.numeric]
+        others: list[cx.Numeric | cx.Spline] = [cx.Numeric(name) for name in self.numeric]
         for name, df in pairs("--spline", self.spline, "age=3").items():
             if not df.isdecimal():
                 raise InputError(f"--spline {name}={df} needs a whole number, such as {name}=3.")
@@ -83,7 +83,9 @@ class Limits:
             )
         if both := limits.keys() & flags.keys():
             raise InputError(f"{min(both)!r} is in both --limits and --flags. Choose one.")
-        return limits | {n: cx.Flag(flag, holds=self.flagged_holds) for n, flag in flags.items()}
+        if holds := self.flagged_holds:
+            limits |= {name: cx.Flag(flag, holds) for name, flag in flags.items()}
+        return limits
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -57,7 +57,7 @@ def demo_children() -> Study:
     analysed as square roots. The outcome is noise: this study is for `cx.simulate`.
     """
     table = children_table()
-    covariates = [name for name in table if name not in MARGINS and name != "fev1"]
+    covariates = [str(name) for name in table if name not in MARGINS and name != "fev1"]
     terms = [Category(name, "winter") if name == "season" else name for name in covariates]
     return Study(table, "fev1", list(MARGINS), terms, sqrt=list(MARGINS))
 
