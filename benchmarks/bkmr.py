@@ -31,7 +31,8 @@ d = np.genfromtxt("{file}", delimiter=",", names=True)
 z, x = (np.column_stack([d[name] for name in names]) for names in ([{z}], [{x}]))
 began = time.process_time()
 fit = kernelmix.fit(
-    d["y"], z, x, selection="component", draws={steps} * 4 // 5, warmup={steps} // 5, chains=1, seed=1
+    d["y"], z, x, selection="component", chains=1, seed=1,
+    draws={steps} * 4 // 5, warmup={steps} // 5,
 )
 seconds = time.process_time() - began
 draws = np.column_stack([fit.samples[name][0] for name in ("r", "delta", "lambda", "beta")])

@@ -50,8 +50,8 @@ class Variable:
         """A copy of the rows given, as positions or as a mask."""
         rows = np.asarray(rows)
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows  # masks are slower
-        limits = None if self.limits is None else self.limits[rows]
-        return replace(self, values=self.values[rows], limits=limits)
+        limits = None if self.limits is None else self.limits.take(rows)
+        return replace(self, values=self.values.take(rows), limits=limits)
 
     def with_levels(self, order: Sequence[int]) -> "Variable":
         """A category with only these of its levels, in this order."""

@@ -80,7 +80,7 @@ def _checked_link(fit: "MixtureFit", scale: Scale) -> Link:
         )
     if cohort.time is not None and not isinstance(scale, RiskBy):
         raise InputError(
-            f"A risk of {cohort.outcome.name!r} needs a time, in the units of {cohort.time.name!r}. "
+            f"A risk of {cohort.outcome.name!r} needs a time, in units of {cohort.time.name!r}. "
             f"Use scale=cx.RiskBy({np.median(cohort.time.values):.3g}, {scale!r}), say."
         )
     if cohort.time is None and isinstance(scale, RiskBy):
