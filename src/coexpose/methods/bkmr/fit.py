@@ -121,7 +121,7 @@ class BkmrFit(WeightedFit):
         return self.term_table(self.by_design(Draws(draws)), terms, level, scale)
 
     def diagnostics(self) -> pd.DataFrame:
-        """Above 2,000 rows, `approximation_error` is the SD of the log-likelihood's error."""
+        """Where h is in a basis, `approximation_error` is the SD of the log-likelihood's error."""
         table = super().diagnostics()
         return table if self.error is None else table.assign(approximation_error=self.error)
 

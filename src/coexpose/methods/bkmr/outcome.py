@@ -122,7 +122,7 @@ class Outcome:
         at = self.family.expand(eta + intercepts[self.working.subject])
         pull = intercepts / self.subject_variance
         gradient = np.bincount(self.working.subject, at.score) - pull
-        return -(at.deviance + intercepts @ pull) / 2, gradient
+        return -float(at.deviance + intercepts @ pull) / 2, gradient
 
     def _move_intercepts(self, eta: Array, start: Array, rng: np.random.Generator) -> Array:
         """Hamiltonian Monte Carlo, which asks of a family only its gradient."""

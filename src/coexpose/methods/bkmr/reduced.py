@@ -31,7 +31,8 @@ def sum_rows(working: Working, features: Callable[[Array], Array]) -> Sums:
     """`features` gives (m, rows) values at (p, rows) exposures."""
     n, subject = len(working.weights), working.subject
     order, edges = np.arange(n), np.r_[0:n:CHUNK, n]
-    weight = sizes = np.empty(0)
+    weight: Array = np.empty(0)
+    sizes = weight
     shares = np.empty((0, 0))
     if len(subject):
         order = np.argsort(subject, kind="stable")

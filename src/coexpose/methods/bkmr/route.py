@@ -24,6 +24,7 @@ from coexpose.storage.records import record
 
 DENSE = 0.0
 DENSE_ROWS = 2_000  # up to which the fine likelihood is the exact one
+LATENT_ROWS = 400  # above which other outcomes, whose dense steps cost far more, prefer a basis
 MOST_TERMS = 4_000
 # The SD, over the states visited, of the error in the log-likelihood.
 ERROR_LIMIT, ERROR_AIM, ROUGH_ERROR = 0.3, 0.12, 0.7
@@ -125,15 +126,17 @@ def corrected_route(
             levels.append(level)
             if accurate := _error(level.values, exact) <= aim:
                 break
-        if accurate or dense or _plan(working, route.growth + 1) == plan:
+        if accurate or _prefers_dense(working) or _plan(working, route.growth + 1) == plan:
             break
         route, plan = _build(working, states, lowest, route.growth + 1)
+    n, latent = len(working.weights), working.shape == 0
+    # A run that asks for more than the usual accuracy has already found a basis too coarse.
+    dense = dense and (_prefers_dense(working) or not accurate or aim < ERROR_AIM)
     if dense:
         levels.append(_Level(DENSE, _dense_cost(working), exact))
     fine = levels[-1]
     # Other outcomes also draw h and the likelihood of every row at each decision.
-    n = len(working.weights)
-    rows = 0 if working.shape > 0 else 500 + (2 * fine.cost if dense else 0.4 * n)
+    rows = latent * (500 + (2 * fine.cost if dense else 0.4 * n))
 
     def cost(level: _Level, sweeps: int) -> float:
         return STEP_COST + rows + fine.cost + sweeps * evaluations * level.cost
@@ -153,15 +156,21 @@ def corrected_route(
     )
 
 
+def _prefers_dense(working: Working) -> bool:
+    n = len(working.weights)
+    return n <= DENSE_ROWS and (working.shape > 0 or n <= LATENT_ROWS)
+
+
 def _plan(working: Working, growth: int) -> Plan:
     n = len(working.weights)
-    if n <= DENSE_ROWS:
+    if _prefers_dense(working):
         return Plan(nodes=48, step=0.25, threshold=0.03, most=min(max(2 * n, 300), 1_200))
     # With subjects there is a matrix of sums for each of their sizes.
     matrices = 1 + count_sizes(
         np.bincount(working.subject, working.weights[: len(working.subject)])
     )
     most = min(600 * 2**growth, MOST_TERMS, int(np.sqrt(4 * MOST_TERMS**2 / matrices)))
+    most = min(most, max(n, 600)) if n <= DENSE_ROWS else most
     return Plan(nodes=120, step=0.1, threshold=0.01 / 3 ** min(growth, 3), most=most)
 
 

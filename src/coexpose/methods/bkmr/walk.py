@@ -196,7 +196,8 @@ def walk(
             other = int(rng.random() * (card + 1))
             order[card] = order[other]
             order[other] = card
-        for card in order:
+        for position in range(cards):
+            card = order[position]
             for j in range(p + 2):
                 trial[j] = theta[j]
             if proposals.deck[card, 0] == VARIANCE:
