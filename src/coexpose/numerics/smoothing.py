@@ -66,8 +66,14 @@ def select(
 
     rho = np.clip(rho, low, high)
     solution, value = refit(rho, start)
-    for _ in range(200):
+    before = rho[-1], 0.0
+    for iteration in range(200):
         gradient, hessian, moves = slopes(solution, method)
+        if iteration > 15 and isinstance(family, NegativeBinomial) and rho[-1] != before[0]:
+            # Near the Poisson limit theta's curvature is overstated, and its steps would crawl.
+            secant = (gradient[-1] - before[1]) / (rho[-1] - before[0])
+            hessian[-1, -1] = np.clip(secant, hessian[-1, -1] / 1_000, hessian[-1, -1])
+        before = rho[-1], gradient[-1]
         free = np.where(gradient > 0, rho > low, rho < high) & (np.abs(gradient) > tolerance / 10)
         if np.all(np.abs(gradient[free]) <= tolerance):
             return solution

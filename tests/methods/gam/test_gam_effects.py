@@ -233,3 +233,17 @@ def test_the_first_guess_leads_where_a_cold_start_does(family, share, city, seri
     warm = maximise(days, model, layout, days.outcome.values)
     cold = select(layout.design, warm.family, layout.penalties)
     assert_allclose(warm.at.eta, cold.at.eta, atol=1e-5)
+
+
+def test_a_negative_binomial_at_the_poisson_limit_converges():
+    counts = """
+        12 17 24 16 15 17 16 23  5 18 15 17 13 17 11 12 19 21 12 25 16 13 21 17 15 13 15 17 12 17
+        22 13 15 23 27 34 16 23 13 17 24 18 24 25 32 21 18 23 28 20 20 25 22 25 27 19 17 22 25 23
+        30 25 22 24 21 26 22 32 28 26 18 28 25 23 21 27 16 30 30 30 26 26 20 18 29 28 26 28 17 29
+        26 23 18 28 29 27 22 16 20 24 23 26 24 20 32 18 25 14 25 18 20 17 14 27 21 19 15 27 11 27
+    """
+    table = cx.demo_series(120).assign(deaths=np.array(counts.split(), int))
+    series = cx.Series(table, "date", "deaths", "pm25", cx.Smooth("humidity", 6))
+    options = {"lags": 0, "trend_k": 8, "weekday": False}
+    fits = [cx.gam(series, family=family, **options) for family in ("negbin", "poisson")]
+    np.testing.assert_allclose(fits[0].cumulative(), fits[1].cumulative(), rtol=0.01)
