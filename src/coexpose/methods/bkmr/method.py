@@ -9,7 +9,7 @@ import numpy as np
 
 from coexpose.arrays import Array
 from coexpose.composite import splitting
-from coexpose.data.cohort import Cohort
+from coexpose.data.cohort import Cohort, Family
 from coexpose.data.study import Study, cohort_of
 from coexpose.errors import CoexposeWarning, InputError, check_choice
 from coexpose.imputation import imputing
@@ -27,7 +27,7 @@ from coexpose.sampling.chains import ChainOptions, run_chains
 from coexpose.sampling.posterior import Posterior
 from coexpose.survey import surveying
 
-FAMILIES = ("gaussian", "binomial", "poisson", "negbin", "survival")
+FAMILIES: tuple[Family, ...] = ("gaussian", "binomial", "poisson", "negbin", "survival")
 FEATURES = ("entry", "offset", "subject", "frequency")
 MOST_EXPOSURES = 200
 

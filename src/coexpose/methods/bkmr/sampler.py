@@ -152,7 +152,7 @@ class BkmrSampler(Sampler[State]):
     def tune(self, states: list[State], draws: Trace, finished: int) -> list[State]:
         # The early draws of the first rounds are still on their way to the posterior.
         skipped = draws["theta"].shape[1] // 3 if finished < ROUGH_ROUNDS else 0
-        thetas = np.vstack(draws["theta"][:, skipped:])
+        thetas = np.concatenate(draws["theta"][:, skipped:])
         proposals = fit_proposals(self.density, self._correlation, thetas)
         if self.found is not None and finished + 1 >= ROUGH_ROUNDS:
             thetas = np.vstack([thetas, self.found])
