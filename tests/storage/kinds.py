@@ -61,6 +61,7 @@ def biomarkers(**options):
 KINDS = {
     "bkmr": lambda: cx.bkmr(study(), **CHAINS),
     "bkmr-binary": lambda: cx.bkmr(study("hypertension"), **CHAINS),
+    "bkmr-basis": lambda: cx.bkmr(cx.Study(people(450), "hypertension", METALS[0]), **CHAINS),
     "bkmr-repeated": lambda: cx.bkmr(study(subject="household"), **CHAINS),
     "npb": lambda: cx.npb(study(), **CHAINS),
     "npb-survey": lambda: cx.npb(surveyed(), **CHAINS),

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import coexpose as cx
-from coexpose.methods.bkmr import method, route
+from coexpose.methods.bkmr import api, route
 
 Z, W = [f"z{j}" for j in range(1, 8)], ["w1", "w2"]
 QUICK = {"seed": 1, "ess": 100}
@@ -55,14 +55,14 @@ def test_one_seed_gives_one_result_from_chains_that_differ(fit, table):
 @pytest.mark.parametrize("outcome", ["y", "ill"])
 def test_a_resumed_run_gives_the_draws_of_an_unbroken_one(outcome, tmp_path, monkeypatch):
     study, options = cx.Study(curved(60), outcome, ["a", "b"]), {"seed": 1, "draws": 20, "jobs": 1}
-    whole, advance, calls = cx.bkmr(study, **options), method.BkmrSampler.advance, iter(range(99))
+    whole, advance, calls = cx.bkmr(study, **options), api.BkmrSampler.advance, iter(range(99))
 
     def dying(*arguments):
         if next(calls) == 14:
             raise KeyboardInterrupt
         return advance(*arguments)
 
-    monkeypatch.setattr(method.BkmrSampler, "advance", dying)
+    monkeypatch.setattr(api.BkmrSampler, "advance", dying)
     with pytest.raises(KeyboardInterrupt):
         cx.bkmr(study, checkpoint=tmp_path / "run.nc", **options)
     resumed = cx.bkmr(study, checkpoint=tmp_path / "run.nc", **options)
