@@ -4,30 +4,19 @@ import json
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 import coexpose as cx
 from coexpose.data.linearisation import means
+from validation.cohorts import nhanes_2011
 
 ADULTS = cx.Survey("WTMEC2YR", strata="SDMVSTRA", psu="SDMVPSU", subset="adult")
 
 
-def joined(folder):
-    deaths = pd.read_fwf(
-        folder / "NHANES_2011_2012_MORT_2019_PUBLIC.dat",
-        colspecs=[(0, 6), (15, 16), (45, 48)],
-        names=["SEQN", "died", "months"],
-        na_values=".",
-    )
-    people = cx.read(folder / "DEMO_G.XPT").merge(cx.read(folder / "PBCD_G.XPT"), "left", "SEQN")
-    return people.merge(deaths, "left", "SEQN").assign(adult=lambda d: d["RIDAGEYR"] >= 20)
-
-
 @pytest.fixture(scope="module")
 def nhanes(real):
-    return joined(real / "nhanes_2011")
+    return nhanes_2011(real)
 
 
 def test_the_published_geometric_mean_of_blood_lead(nhanes):

@@ -7,6 +7,7 @@ has unit variance wherever b is on the sphere, and the link's penalty favours no
 is one predictor, or one for each category k of a multinomial outcome but the first.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -51,7 +52,7 @@ class Model:
     @property
     def sphere_precision(self) -> float:
         """Of the normal whose density, at its peak, is that of a direction chosen at random."""
-        return (self.turns + 1) / np.e
+        return (self.turns + 1) / math.e
 
     @cached_property
     def bends(self) -> list[slice]:
