@@ -14,8 +14,7 @@ from coexpose.numerics.estimates import Estimate, Normal
 from coexpose.results import contrasts
 from coexpose.results.contrasts import Contrasts
 from coexpose.results.mixture import TIED, MixtureFit
-from coexpose.results.standardisation import standardised
-from coexpose.results.tables import Scale, add_note, estimate_table, is_risk
+from coexpose.results.tables import Scale, add_note
 
 TOGETHER = "(all exposures)"
 CAPTION = (
@@ -46,17 +45,12 @@ class Effects:
         return self.asked.profiles[0] - self.asked.profiles[1]
 
     def estimate(self, fit: MixtureFit, part: int, scale: Scale = "link") -> Estimate:
-        """On a scale where effects add: the link's, the risk's or the log risk's."""
-        rows, weights = self.asked.distinct()
-        if is_risk(scale):
-            return standardised(fit, rows, scale, part).combine(weights)
-        return fit.remembered_response(rows, part).combine(weights)
+        return fit.effect(self.asked, part, scale)
 
     def table(
         self, fit: MixtureFit, estimate: Estimate, level: float, scale: Scale
     ) -> pd.DataFrame:
-        tabulate = estimate_table if is_risk(scale) else fit.table
-        table = tabulate(estimate, self.asked.index, level, scale)
+        table = fit.effect_table(estimate, self.asked.index, level, scale)
         table["p_value"] = as_normal(estimate).p_values()
         return add_note(table, self.asked.empty, TIED)
 

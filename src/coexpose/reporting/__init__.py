@@ -7,7 +7,7 @@ from coexpose.errors import InputError, check_choice
 from coexpose.reporting.page import page
 from coexpose.reporting.sections import sections_of
 from coexpose.results.fit import Fit
-from coexpose.results.tables import Scale
+from coexpose.results.tables import LINK_SCALES, Scale
 from coexpose.storage.atomic import write_atomically
 
 
@@ -18,7 +18,7 @@ def report(
 
     `scale` may be "ratio" or "percent". It applies to the fits whose outcomes have that scale.
     """
-    check_choice("scale", scale, ["link", "ratio", "percent"])
+    check_choice("scale", scale, LINK_SCALES)
     listed = list(fits) if isinstance(fits, Iterable) else [fits]
     if not listed or not all(isinstance(fit, Fit) for fit in listed):
         raise InputError(

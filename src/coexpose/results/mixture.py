@@ -239,18 +239,24 @@ class MixtureFit(Fit):
     ) -> pd.DataFrame:
         return self.table(estimate, pd.Index(terms, name="term"), level, scale)
 
+    def effect(self, asked: Contrasts, part: int, scale: Scale) -> Estimate:
+        """On a scale where effects add: the link's, the risk's or the log risk's."""
+        rows, weights = asked.distinct()
+        if is_risk(scale):
+            return standardised(self, rows, scale, part).combine(weights)
+        return self._remembered_response(rows, part).combine(weights)
+
+    def effect_table(
+        self, estimate: Estimate, index: pd.Index, level: float, scale: Scale
+    ) -> pd.DataFrame:
+        """As `table`, for what `effect` gives, which may be risks."""
+        return (estimate_table if is_risk(scale) else self.table)(estimate, index, level, scale)
+
     def _effects(
         self, asked: Contrasts, level: float, scale: Scale, tied: Array | None = None
     ) -> pd.DataFrame:
-        rows, weights = asked.distinct()
-
         def one(part: int) -> pd.DataFrame:
-            if is_risk(scale):
-                estimate = standardised(self, rows, scale, part).combine(weights)
-                table = estimate_table(estimate, asked.index, level, scale)
-            else:
-                estimate = self.remembered_response(rows, part).combine(weights)
-                table = self.table(estimate, asked.index, level, scale)
+            table = self.effect_table(self.effect(asked, part, scale), asked.index, level, scale)
             return table if tied is None else add_note(table, tied, TIED)
 
         return self.by_part(one)
@@ -259,7 +265,7 @@ class MixtureFit(Fit):
     def _responses(self) -> dict[tuple[bytes, int], Estimate]:
         return {}
 
-    def remembered_response(self, rows: Array, part: int) -> Estimate:
+    def _remembered_response(self, rows: Array, part: int) -> Estimate:
         """A table, its plot and the summary all ask for the same rows."""
         key = (rows.tobytes(), part)
         if key not in self._responses:

@@ -8,14 +8,13 @@ import pandas as pd
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
 from coexpose.errors import InputError
+from coexpose.methods.bkmr.model import likelihood_of
 from coexpose.methods.bkmr.prior import BkmrPrior, Selection, groups_of
 from coexpose.methods.bkmr.route import ERROR_LIMIT
 from coexpose.methods.bkmr.surfaces import BasisSurface, KernelSurface
 from coexpose.methods.bkmr.words import methods_paragraph
 from coexpose.numerics.estimates import Draws
 from coexpose.numerics.families import Family, NegativeBinomial
-from coexpose.numerics.families.probit import Probit
-from coexpose.regression.models import family_of, row_options
 from coexpose.results.fit import Exhibit
 from coexpose.results.standardisation import Link
 from coexpose.results.tables import Scale
@@ -68,7 +67,7 @@ class BkmrFit(WeightedFit):
         return super().effect_label
 
     def likelihood(self, cohort: Cohort) -> Family:
-        family = Probit(cohort.y, **row_options(cohort)) if self.probit else family_of(cohort)
+        family = likelihood_of(cohort, probit=self.probit)
         if isinstance(family, NegativeBinomial):
             return family.with_theta(float(np.median(self.chains.pooled("dispersion"))))
         return family

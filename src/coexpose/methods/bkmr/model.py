@@ -32,8 +32,12 @@ class Model:
         return self.origin + beta @ self.directions
 
 
+def likelihood_of(cohort: Cohort, *, probit: bool) -> Family:
+    return Probit(cohort.y, **row_options(cohort)) if probit else family_of(cohort)
+
+
 def model_of(cohort: Cohort, prior: BkmrPrior, *, probit: bool, shared: bool) -> Model:
-    family = Probit(cohort.y, **row_options(cohort)) if probit else family_of(cohort)
+    family = likelihood_of(cohort, probit=probit)
     eta = _without_exposures(cohort, family)
     # A Cox model has no level, but its working model needs one.
     level = prior.intercept or cohort.family == "survival"

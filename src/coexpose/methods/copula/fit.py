@@ -22,7 +22,7 @@ from coexpose.methods.copula.predictive import Predictive, chunks
 from coexpose.methods.copula.prior import CopulaPrior
 from coexpose.numerics.estimates import Draws
 from coexpose.results.fit import Exhibit, Fit
-from coexpose.results.tables import Scale, add_note, estimate_table
+from coexpose.results.tables import LINK_SCALES, Scale, add_note, estimate_table
 from coexpose.sampling.chains import ChainOptions, run_chains
 from coexpose.sampling.parallel import stream
 from coexpose.sampling.posterior import Posterior
@@ -102,7 +102,7 @@ class CopulaFit(Fit):
 
     def coefficients(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
         """By (outcome, term), per unit. Only an outcome on the log scale has ratios."""
-        check_choice("scale", scale, ["link", "ratio", "percent"])
+        check_choice("scale", scale, LINK_SCALES)
         data = self.data
         index = pd.MultiIndex.from_tuples(
             [(name, term) for name in data.names for term in data.terms], names=["outcome", "term"]

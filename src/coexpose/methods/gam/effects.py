@@ -16,7 +16,7 @@ from coexpose.methods.gam.pooling import pool
 from coexpose.methods.gam.site import Direction, SiteFit
 from coexpose.numerics.estimates import Draws, Estimate
 from coexpose.results.fit import Fit
-from coexpose.results.tables import Scale, estimate_table
+from coexpose.results.tables import LINK_SCALES, Scale, estimate_table
 from coexpose.sampling.parallel import stream
 
 Per = float | Literal["iqr"] | Mapping[str, Any]
@@ -26,7 +26,7 @@ Span = int | tuple[int, int] | None
 
 def risk_table(estimate: Estimate, index: pd.Index, level: float, scale: Scale) -> pd.DataFrame:
     """Log relative risks, or those on `scale`, with the percent change beside them."""
-    check_choice("scale", scale, ["link", "ratio", "percent"])
+    check_choice("scale", scale, LINK_SCALES)
     table, percent = (estimate_table(estimate, index, level, s) for s in (scale, "percent"))
     return table.assign(
         percent=percent["estimate"], percent_lower=percent["lower"], percent_upper=percent["upper"]
