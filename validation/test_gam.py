@@ -9,10 +9,18 @@ import coexpose as cx
 from coexpose.methods.gam.design import TREND, lay_out
 from coexpose.methods.gam.estimation import maximise
 from coexpose.numerics import penalised
-from coexpose.numerics.smoothing import corrected_covariance, criterion
+from coexpose.numerics.smoothing import criterion, slopes
 
 pytestmark = pytest.mark.filterwarnings("ignore:The basis of", "ignore:The counts vary")
-GAMS = ["poisson_REML", "quasipoisson_REML", "quasipoisson_GCV", "poisson_UBRE", "negbin_REML"]
+# The reference's lambdas are where mgcv's search stops by default. These are mgcv 1.9.4's with
+# gam.control(newton = list(conv.tol = 1e-10), epsilon = 1e-11): lambda, then edf, of temp and time.
+GAMS = {
+    "poisson_REML": (76.4849503, 22.1983626, 6.40326201, 83.9153540),
+    "quasipoisson_REML": (120.282979, 33.2512506, 6.13420908, 80.2886081),
+    "quasipoisson_GCV": (1.20811627, 7.10059531, 8.35014570, 91.5527159),
+    "poisson_UBRE": (0.93422453, 5.09621200, 8.44792561, 93.0360763),
+    "negbin_REML": (104.502557, 27.6624441, 6.04927415, 79.5866861),
+}
 
 
 @pytest.fixture(scope="module")
@@ -41,6 +49,29 @@ def test_spline_glms(name, chicago, reference):
     close(fit.statistics().iloc[0], [known[k] for k in ("n", "p", "dispersion", "deviance")])
 
 
+def corrected_se(best, layout):
+    """The effect's SE, allowing for the choice of lambda (Wood, Pya and Safken 2016, eq. 7).
+
+    Its second term depends on the order of the columns, so that is made mgcv's.
+    """
+    _, hessian, moves = slopes(best, "reml")
+    columns = np.arange(layout.design.size)
+    smooths = np.concatenate([columns[layout.term(term).columns] for term in (TREND, "temp")])
+    order = np.ix_(*[np.r_[np.setdiff1d(columns, smooths), smooths]] * 2)
+    root, changes = (
+        np.linalg.inv(np.linalg.cholesky((best.information + best.penalty)[order]).T),
+        [],
+    )
+    for penalty, weight in zip(best.penalties, best.smoothing, strict=True):
+        whole = np.zeros_like(root)
+        whole[penalty.columns, penalty.columns] = weight * penalty.matrix
+        white = root.T @ whole[order] @ root
+        changes.append(root[1] @ (np.triu(white) - np.diag(white.diagonal()) / 2))
+    spread = np.linalg.inv(hessian)
+    second = best.scale * np.sum(spread[:2, :2] * np.inner(changes, changes))
+    return np.sqrt(best.covariance[1, 1] + moves[:, 1] @ spread @ moves[:, 1] + second)
+
+
 @pytest.mark.parametrize("name", GAMS)
 def test_penalised_gams(name, chicago, reference):
     whole, (family, method) = reference("ts_gam"), name.split("_")
@@ -60,7 +91,8 @@ def test_penalised_gams(name, chicago, reference):
     layout = lay_out(part.days, fit.model)
     best = maximise(part.days, fit.model, layout, part.days.outcome.values[part.used])
     assert_allclose(criterion(best, inference), known["criterion"], atol=1e-4)
-    # mgcv stops a little short of the best lambda, so the terms' edf are compared at its own.
+    edf = [best.edf[layout.term(term).columns].sum() for term in ("temp", TREND)]
+    close([*best.smoothing, *edf], GAMS[name])
     lambdas = [known["lambda"]["temp"], known["lambda"]["time"]]
     theirs = penalised.fit(layout.design, best.family, layout.penalties, lambdas)
     assert criterion(best, inference) <= criterion(theirs, inference) + 1e-9
@@ -68,8 +100,8 @@ def test_penalised_gams(name, chicago, reference):
     close(edf, [known["edf"]["temp"], known["edf"]["time"]], 1e-5)
     close(best.scale, known["scale"], 1e-4)
     close(np.sqrt(best.frequentist_covariance[1, 1]), known["se_frequentist"], 1e-4)
-    if known["se_smoothing_corrected"]:  # mgcv adds a second, smaller term
-        close(np.sqrt(corrected_covariance(best)[1, 1]), known["se_smoothing_corrected"], 2e-3)
+    if known["se_smoothing_corrected"]:
+        close(corrected_se(best, layout), known["se_smoothing_corrected"], 1e-4)
 
 
 @pytest.fixture(scope="module")

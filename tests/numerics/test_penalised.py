@@ -9,7 +9,7 @@ from coexpose.numerics import families, splines
 from coexpose.numerics.designs import Band, Banded, Dense, PerCategory
 from coexpose.numerics.identifiability import AliasedError, ConvergenceError, SeparationError
 from coexpose.numerics.penalised import Penalty, fit
-from coexpose.numerics.smoothing import _objective, corrected_covariance, select, slopes
+from coexpose.numerics.smoothing import _objective, select, slopes
 
 N = 300
 NAMES = ["gaussian", "binomial", "poisson", "quasi", "negbin", "quantile", "cox", "multinomial"]
@@ -70,11 +70,8 @@ def test_a_straight_line_is_smoothed_to_one_degree_of_freedom():
 
 def test_the_covariances_are_ordered():
     best = select(*additive("poisson"))
-    for gap in (
-        corrected_covariance(best) - best.covariance,
-        best.covariance - best.frequentist_covariance,
-    ):
-        assert np.linalg.eigvalsh(gap).min() > -1e-12 and np.trace(gap) > 0
+    gap = best.covariance - best.frequentist_covariance
+    assert np.linalg.eigvalsh(gap).min() > -1e-12 and np.trace(gap) > 0
 
 
 @given(st.integers(0, 10_000), st.integers(4, 40))

@@ -126,14 +126,6 @@ def criterion(solution: Solution, method: Method = "reml") -> float:
     )
 
 
-def corrected_covariance(solution: Solution, method: Method = "reml") -> Array:
-    """The covariance with a first-order allowance for the choice of lambda, by REML or ML."""
-    _, hessian, moves = slopes(solution, method)
-    values, vectors = np.linalg.eigh(hessian)
-    spread = (vectors / np.sqrt(np.maximum(values, 0) + 0.1)).T @ moves  # a vague prior on rho
-    return np.asarray(solution.covariance + spread.T @ spread)
-
-
 def slopes(solution: Solution, method: Method) -> Slopes:
     """The criterion's derivatives, in units of log-likelihood."""
     design, family, at = solution.design, solution.family, solution.at
