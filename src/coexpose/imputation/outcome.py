@@ -44,12 +44,14 @@ class Predictor:
         self.intercepts, self.group_variance = np.zeros(groups), 0.3
         # Whole curves begin likelier than small wiggles, and a modifier's terms are never shrunk.
         self.prior = np.ones((BY_MODIFIER + 1, len(SIZES)))
-        self.prior[2:BY_MODIFIER, 0] = 3.0
+        self.prior[1:BY_MODIFIER, 0] = 3.0
+        # A method shrinks products again, so a few of them begin almost free. Many learn otherwise.
+        self.prior[PRODUCT] = [1.0, 0.2, 0.2, 3.0, 0.2]
         self.prior[BY_MODIFIER, :-1] = 0.0
         self.chosen[structure.terms[:, 2] == BY_MODIFIER] = len(SIZES) - 1
         # The data say little of a bend below a limit. Small sizes would straighten a real one,
         # and without the size zero a straight line would level off there.
-        self.prior[HIDDEN_BEND] = [4.0, 0.0, 0.0, 3.0, 1.0]
+        self.prior[HIDDEN_BEND] = [1.0, 0.0, 0.0, 3.0, 1.0]
 
     def update(self, rng: np.random.Generator, atoms: Array, climbing: bool, smooth: bool) -> None:
         """While `smooth`, a curve has its main bend and no other wiggle."""
