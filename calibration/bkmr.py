@@ -1,19 +1,19 @@
 """Slow checks of `cx.bkmr`: python -m calibration.bkmr scenarios|weak|ranks|large [names]."""
 
 import sys
-import time
 import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
-from scipy.linalg import solve_triangular
+from scipy import optimize, special, stats
+from scipy.linalg import cho_solve, solve_triangular
 
 import coexpose as cx
 from coexpose.lab.people import Population
 from coexpose.lab.scenarios import PAPER_SCENARIOS, draw
 from coexpose.methods.bkmr.dense import dense_likelihood, kernel
+from coexpose.methods.bkmr.pivots import pivot_factor
 from coexpose.results import contrasts
 from coexpose.sampling.chains import Relay
 
@@ -76,6 +76,7 @@ PROPER = cx.BkmrPrior(
     shared_slope=0,
     intercept=False,
     scale_outcome=False,
+    rough=False,
 )
 
 
@@ -83,7 +84,7 @@ def from_the_prior(family, subjects, rng, n=40):
     z = stats.zscore(rng.normal(size=(n, 3)), ddof=1)
     r = (rng.random(3) < rng.beta(2, 1)) * rng.gamma(1, 1 / 3, 3)
     variance, subject = rng.gamma(3, 1 / 2), np.arange(n) % (n // 4)
-    h = rng.multivariate_normal(np.zeros(n), variance * kernel(r, z.T.copy(), z.T.copy()))
+    h = rng.multivariate_normal(np.zeros(n), variance * kernel(r, 0.0, z.T.copy(), z.T.copy()))
     eta = h + subjects * rng.normal(0, rng.gamma(3, 1 / 6) ** 0.5, n)[subject]
     sigma = rng.gamma(4, 1 / 4) ** -0.5 if family == "gaussian" else 1
     size, death = rng.exponential() ** -2, rng.exponential(np.exp(-eta))
@@ -147,48 +148,82 @@ def large_study(case, n=3_000):
 
 def exact_moments(working, theta, rows, weights):
     """The dense log-likelihood, and the contrasts' means and variances given theta."""
-    value, normal, factor, white = dense_likelihood(working, theta)
+    value, normal, factor, white = dense_likelihood(working, theta, 0.0)
     upper, variance = np.triu(normal)[:-1, :-1], theta[-2]
     beta = solve_triangular(upper, normal[:-1, -1])
-    cross = variance * weights @ kernel(theta, rows, working.z)
+    cross = variance * weights @ kernel(theta, 0.0, rows, working.z)
     pulls = solve_triangular(factor, cross.T, trans="T", check_finite=False)
     direct = np.zeros((len(beta), len(weights)))
     direct[-1] = weights @ rows.sum(axis=0) * working.border[-2, 0] / working.z[:, 0].sum()
     left = direct - white[:-1] @ pulls
-    spread = variance * np.diag(weights @ kernel(theta, rows, rows) @ weights.T)
+    spread = variance * np.diag(weights @ kernel(theta, 0.0, rows, rows) @ weights.T)
     spread = spread - (pulls**2).sum(0) + (solve_triangular(upper, left, trans="T") ** 2).sum(0)
     sigma2 = (working.rate + normal[-1, -1] ** 2 / 2) / (working.shape - 1)
     return value, white[-1] @ pulls + beta @ left, sigma2 * spread
 
 
+def approximate_moments(route, theta, rows, weights, rng):
+    """The same from the likelihood that the chains used, by its own draws."""
+    working, given, half = route.working, route.conditional(theta), 200
+    sigma = np.sqrt((working.rate + given.normal[-1, -1] ** 2 / 2) / (working.shape - 1))
+    noise = sigma * rng.standard_normal((half, given.noise_size + 1))
+    noise = np.vstack([noise, -noise])
+    slope = (given.normal[-2, -1] + noise[:, -1]) / given.normal[-2, -2]
+    draws = given.draw(noise[:, :-1], np.column_stack([-slope, np.ones(2 * half)]))
+    if route.pivots is None:
+        features = route.terms.at(rows)
+    else:
+        factor = pivot_factor(theta, route.pivots)
+        features = cho_solve((factor, False), kernel(theta, 0.0, route.pivots, rows))
+    shared = weights @ rows.sum(axis=0) * working.border[-2, 0] / working.z[:, 0].sum()
+    effects = draws[:, len(working.border) - 2 :] @ (features @ weights.T) + np.outer(slope, shared)
+    return given.value, effects.mean(axis=0), effects.var(axis=0)
+
+
+def mixture(shares, means, variances):
+    """The mean, SD and width of the 95% interval of each contrast's mixture of normals."""
+    mean, sds = shares @ means, np.sqrt(variances.clip(1e-24))
+    sd = np.sqrt(shares @ (variances + (means - mean) ** 2))
+
+    def quantile(k, level):
+        def gap(x):
+            return shares @ special.ndtr((x - means[:, k]) / sds[:, k]) - level
+
+        return optimize.brentq(gap, mean[k] - 9 * sd[k], mean[k] + 9 * sd[k])
+
+    return mean, sd, np.array([quantile(k, 0.975) - quantile(k, 0.025) for k in range(len(sd))])
+
+
 def large(*cases):
-    """The fit to 3,000 rows, against 500 of its draws reweighted by the dense likelihood."""
+    """500 states of a fit to 3,000 rows, against the same reweighted by the dense likelihood.
+
+    Both sides share their states, so that differences are error and not Monte Carlo noise.
+    """
     for case in cases or ("sigmoid", "step", "lognormal", "correlated", "twelve"):
-        study, relay, began = large_study(case), Relay(), time.process_time()
+        study, relay, rng = large_study(case), Relay(), np.random.default_rng(1)
         fit, cohort = cx.bkmr(study, seed=1, jobs=1, relay=relay), study.cohort
-        seconds, route = time.process_time() - began, relay.finished[-1][0].route
+        route = relay.finished[-1][0].route
         r, variance = fit.posterior.pooled("r", 500), fit.posterior.pooled("lambda", 500)
         thetas = np.column_stack([r, variance, np.zeros(len(r))])
-        asked = [contrasts.overall(cohort, cohort.names), contrasts.single(cohort)]
-        profiles = np.concatenate([one.profiles for one in asked], axis=1)
+        moved = contrasts.overall(cohort, cohort.names).profiles
+        moved = moved[:, (moved[0] != moved[1]).any(axis=-1)]  # not the median against itself
+        profiles = np.concatenate([moved, contrasts.single(cohort).profiles], axis=1)
         rows, weights = contrasts.Contrasts(None, profiles).distinct()
-        moments = [
-            exact_moments(route.working, t, rows.T.copy(), weights.toarray()) for t in thetas
-        ]
-        exact, means, variances = map(np.array, zip(*moments, strict=True))
-        share = special.softmax(exact - [route.value(route.fine, theta) for theta in thetas])
-        scale = np.linalg.lstsq(np.c_[cohort.x, np.ones(cohort.n)], cohort.y)[1][0]
-        scale = np.sqrt(scale / (cohort.n - 2))
-        mean = scale * share @ means
-        sd = np.sqrt(share @ (scale**2 * (variances + means**2)) - mean**2).clip(1e-12)
-        ours = pd.concat([fit.overall(), fit.single()])
-        ours, mean, sd = ours[sd > 1e-9], mean[sd > 1e-9], sd[sd > 1e-9]
+        asked = rows.T.copy(), weights.toarray()
+        exact = [exact_moments(route.working, theta, *asked) for theta in thetas]
+        ours = [approximate_moments(route, theta, *asked, rng) for theta in thetas]
+        (exact, *theirs), (rough, *ours) = (
+            map(np.array, zip(*m, strict=True)) for m in (exact, ours)
+        )
+        share, even = special.softmax(exact - rough), np.full(len(r), 1 / len(r))
+        (mean, sd, width), (found, _, span) = mixture(share, *theirs), mixture(even, *ours)
         print(
-            f"{case}: {seconds:.0f} s, converged {fit.converged}, reported error {fit.error:.2f}; "
+            f"{case}: converged {fit.converged}, pivots {route.pivots is not None}, "
+            f"reported error {fit.error:.2f}, true error {np.std(exact - rough):.2f}; "
             f"weights keep {1 / (share @ share) / len(share):.0%}; largest change in a PIP "
-            f"{abs(share @ (r > 0) - (r > 0).mean(axis=0)).max():.3f}, in an effect "
-            f"{(abs(ours['estimate'] - mean) / sd).max():.3f} SD, in an SD "
-            f"{abs(ours['se'] / sd - 1).max():.1%}",
+            f"{abs((share - even) @ (r > 0)).max():.3f}, in an effect "
+            f"{(abs(found - mean) / sd).max():.3f} SD, in a width "
+            f"{abs(span / width - 1).max():.1%}",
             flush=True,
         )
 

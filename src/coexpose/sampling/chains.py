@@ -26,6 +26,7 @@ from coexpose.sampling.parallel import (
     Reused,
     choose_seed,
     count_jobs,
+    idle_workers,
     one_blas_thread,
     parallel_map,
     stream,
@@ -218,7 +219,8 @@ class _Runner:
         if relay := self.settings.relay:
             relay.paused[run.model] = run
             relay.finished.append(run.states)
-        draws = run.traces[0] | self.sampler.conclude(list(run.states))
+        with idle_workers(self.jobs):
+            draws = run.traces[0] | self.sampler.conclude(list(run.states))
         labels = self.sampler.labels
         return Posterior(draws, labels, ending, self.warmup, self.settings.ess, run.seed)
 
@@ -269,7 +271,8 @@ class _Runner:
             run = self.run.joined()
             states = list(run.states)
             if not run.adopted:
-                states = self.sampler.tune(states, run.traces[0], stage)
+                with idle_workers(self.jobs):
+                    states = self.sampler.tune(states, run.traces[0], stage)
             self.run = replace(run, states=tuple(states), stage=stage + 1, steps=0, traces=())
 
     def _sample(self) -> Ending:

@@ -20,6 +20,8 @@ R = TypeVar("R")
 
 _CLIENT: ContextVar[Any] = ContextVar("client", default=None)
 _IN_WORKER = ContextVar("in_worker", default=False)
+_IDLE = ContextVar("idle", default=1)
+MOST_IDLE = 4  # threads for one task, each of which may hold a large matrix
 
 
 @cache
@@ -112,6 +114,28 @@ def parallel_map(
             turn += 1
 
 
+@contextmanager
+def idle_workers(jobs: int) -> Iterator[None]:
+    """Inside this block `jobs` workers have nothing else to do, and `shared_map` may use them."""
+    token = _IDLE.set(min(jobs, MOST_IDLE, joblib.cpu_count()))
+    try:
+        yield
+    finally:
+        _IDLE.reset(token)
+
+
+def shared_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """`map`, in threads of this machine if any workers are idle."""
+    items = list(items)
+    workers = min(_IDLE.get(), len(items))
+    return _in_threads(function, items, workers) if workers > 1 else map(function, items)
+
+
+def _in_threads(function: Callable[[T], R], items: Iterable[T], workers: int) -> Iterator[R]:
+    pool = joblib.Parallel(workers, prefer="threads", return_as="generator")
+    return pool(joblib.delayed(function)(item) for item in items)
+
+
 def as_finished(
     function: Callable[[T], R], items: Iterable[T], workers: int, *, processes: bool = False
 ) -> Iterator[tuple[int, R]]:
@@ -130,8 +154,7 @@ def as_finished(
             call = joblib.delayed(_in_process)
             yield from _warning_here(pool(call(function, pair) for pair in numbered))
         else:
-            pool = joblib.Parallel(workers, prefer="threads", return_as="generator")
-            yield from enumerate(pool(joblib.delayed(function)(item) for _, item in numbered))
+            yield from enumerate(_in_threads(function, (item for _, item in numbered), workers))
 
 
 def _in_process(function: Callable[[T], R], pair: tuple[int, T]) -> tuple[int, R, list[Any]]:

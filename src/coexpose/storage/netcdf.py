@@ -15,7 +15,9 @@ from coexpose.errors import InputError
 from coexpose.storage.atomic import write_atomically
 from coexpose.storage.records import rebuild, take_apart
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# By record: fields that earlier formats lack, where today's default is not what was meant then.
+_EARLIER: dict[str, dict[str, Any]] = {"bkmr.Prior": {"rough": False}}
 
 
 def write_record(path: str | os.PathLike[str], value: Any, kind: str) -> None:
@@ -74,7 +76,7 @@ def read_record(path: str | os.PathLike[str], kind: str, holds: type = object) -
     except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise damaged from error
     try:
-        value = rebuild(json.loads(text), arrays)
+        value = rebuild(json.loads(text, object_hook=_migrate), arrays)
     except (KeyError, TypeError) as error:
         raise InputError(
             f"{source} holds a part that this version does not know ({error}). Upgrade coexpose."
@@ -82,6 +84,12 @@ def read_record(path: str | os.PathLike[str], kind: str, holds: type = object) -
     if not isinstance(value, holds):
         raise damaged
     return value
+
+
+def _migrate(part: dict[str, Any]) -> dict[str, Any]:
+    if part.keys() == {"record", "fields"} and isinstance(part["record"], str):
+        part["fields"] = _EARLIER.get(part["record"], {}) | part["fields"]
+    return part
 
 
 def _digest(text: str, arrays: Mapping[str, Array]) -> str:

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import coexpose as cx
-from coexpose.methods.bkmr import api, route
+from coexpose.methods.bkmr import api, route, routing
 
 Z, W = [f"z{j}" for j in range(1, 8)], ["w1", "w2"]
 QUICK = {"seed": 1, "ess": 100}
@@ -116,7 +116,26 @@ def test_frequencies_that_only_copy_rows_get_a_warning():
 @pytest.mark.parametrize("outcome", ["y", "ill"])
 def test_the_basis_for_large_cohorts_gives_the_exact_posterior(outcome, monkeypatch):
     study = cx.Study(curved(250), outcome, ["a", "b", "c"], ["age"])
-    exact = cx.bkmr(study, seed=1, ess=300)
+    fit = approximate_and_exact_agree(study, monkeypatch)
+    with pytest.raises(cx.InputError, match="'a' = 50 is far outside"):
+        fit.contrast({"a": 50}, {"a": 0})
+
+
+@pytest.mark.parametrize("subject", [None, "id"])
+def test_pivots_stand_in_for_a_basis_that_is_too_small(subject, monkeypatch, tmp_path):
+    table = curved(250).assign(id=np.arange(250) // 2)
+    study = cx.Study(
+        table.assign(y=40 * table["y"]), "y", ["a", "b", "c"], ["age"], subject=subject
+    )
+    monkeypatch.setattr(routing, "MOST_TERMS", 30)
+    fit = approximate_and_exact_agree(study, monkeypatch)
+    assert fit.h.z.shape[1] < 250
+    fit.save(tmp_path / "fit.nc")
+    pd.testing.assert_frame_equal(cx.load(tmp_path / "fit.nc").overall(), fit.overall())
+
+
+def approximate_and_exact_agree(study, monkeypatch):
+    exact = cx.bkmr(study, prior=cx.BkmrPrior(rough=False), seed=1, ess=300)
     monkeypatch.setattr(route, "DENSE_ROWS", 100)
     fit = cx.bkmr(study, seed=1, ess=300)
     assert fit.converged
@@ -125,13 +144,13 @@ def test_the_basis_for_large_cohorts_gives_the_exact_posterior(outcome, monkeypa
     ours, theirs = fit.predict(), exact.predict()
     assert (abs(ours["estimate"] - theirs["estimate"]) < 0.3 * theirs["se"]).all()
     np.testing.assert_allclose(ours["se"], theirs["se"], rtol=0.2)
-    with pytest.raises(cx.InputError, match="'a' = 50 is far outside"):
-        fit.contrast({"a": 50}, {"a": 0})
+    return fit
 
 
 def test_a_basis_that_cannot_grow_enough_is_not_converged(monkeypatch):
     monkeypatch.setattr(route, "DENSE_ROWS", 100)
-    monkeypatch.setattr(route, "MOST_TERMS", 4)
+    monkeypatch.setattr(routing, "MOST_TERMS", 4)
+    monkeypatch.setattr(routing, "MOST_COST", 0)
     with pytest.warns(cx.ConvergenceWarning):
         fit = cx.bkmr(cx.Study(curved(400), "y", ["a", "b", "c"]), **QUICK)
     assert not fit.converged

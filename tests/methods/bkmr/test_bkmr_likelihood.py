@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coexpose.methods.bkmr.basis import Plan, build_basis
-from coexpose.methods.bkmr.check import pivoted_likelihood
+from coexpose.methods.bkmr.conditional import AtPivots
 from coexpose.methods.bkmr.dense import dense_likelihood, kernel
+from coexpose.methods.bkmr.pivots import choose_pivots
 from coexpose.methods.bkmr.reduced import Selected, reduced_likelihood, select_terms, sum_rows
 from coexpose.methods.bkmr.working import Working
 
@@ -23,14 +24,15 @@ def working_model(seed, n, subjects):
     return Working(z, rng.uniform(0.5, 2, n), border, subject, (n - 2) / 2, 0.1)
 
 
-def plain_kernel(r, z):
-    return np.exp(-np.tensordot(r, (z[:, None] - z[:, :, None]) ** 2, 1))
+def plain_kernel(r, roughness, z):
+    d = abs(z[:, None] - z[:, :, None])
+    return np.exp(-np.tensordot(r, (1 - roughness) * d**2 + 2 * roughness * d, 1))
 
 
-def plain_likelihood(working, theta):
+def plain_likelihood(working, theta, roughness):
     roots, subject = np.sqrt(working.weights), working.subject
     shared = theta[-1] * (subject[:, None] == subject) if len(subject) else 0
-    prior = theta[-2] * plain_kernel(theta[:-2], working.z) + shared
+    prior = theta[-2] * plain_kernel(theta[:-2], roughness, working.z) + shared
     covariance = np.eye(len(roots)) + prior * np.outer(roots, roots)
     x, y = (working.border[:-2] * roots).T, working.border[-1] * roots
     inverse = np.linalg.inv(covariance)
@@ -46,12 +48,15 @@ def plain_likelihood(working, theta):
     subjects=st.booleans(),
     r=st.lists(st.one_of(st.just(0.0), st.floats(0.01, 50)), min_size=3, max_size=3),
     variances=st.lists(st.floats(0.01, 100), min_size=2, max_size=2),
+    roughness=st.sampled_from([0.0, 0.15, 1.0]),
 )
-def test_the_dense_likelihood_is_the_plain_one(seed, subjects, r, variances):
+def test_the_dense_likelihood_is_the_plain_one(seed, subjects, r, variances, roughness):
     working, theta = working_model(seed, 30, subjects), np.array([*r, *variances])
     z = working.z
-    np.testing.assert_allclose(kernel(theta, z, z), plain_kernel(theta[:3], z), atol=1e-12)
-    assert dense_likelihood(working, theta)[0] == pytest.approx(plain_likelihood(working, theta))
+    plain = plain_kernel(theta[:3], roughness, z)
+    np.testing.assert_allclose(kernel(theta, roughness, z, z), plain, atol=1e-12)
+    plain = plain_likelihood(working, theta, roughness)
+    assert dense_likelihood(working, theta, roughness)[0] == pytest.approx(plain)
 
 
 @pytest.mark.parametrize("subjects", [False, True])
@@ -62,12 +67,13 @@ def test_the_basis_and_its_check_approach_the_dense_likelihood(subjects):
     terms, tables = build_basis(working.z, working.weights, states, 0.01, Plan(120, 0.1, 1e-4, 900))
     sums = sum_rows(working, partial(terms.at, splines=terms.splines()))
     for theta in states:
-        exact = dense_likelihood(working, theta)[0]
+        exact = dense_likelihood(working, theta, 0.0)[0]
         selected = select_terms(tables, theta, 1e-7)
         assert reduced_likelihood(working, sums, selected, theta[-1])[0] == pytest.approx(
             exact, abs=0.05
         )
-        assert pivoted_likelihood(working, theta) == pytest.approx(exact, abs=0.1)
+        for pivots in (choose_pivots(working, chosen, 2) for chosen in (theta[None], states)):
+            assert AtPivots(working, theta, pivots).value == pytest.approx(exact, abs=0.1)
 
 
 def test_subjects_of_very_different_weight_are_interpolated_closely():

@@ -25,6 +25,7 @@ PRIOR = cx.BkmrPrior(
     shared_slope=0,
     intercept=False,
     scale_outcome=False,
+    rough=False,
 )
 TABLE = pd.DataFrame(
     {

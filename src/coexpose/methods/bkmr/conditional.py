@@ -12,12 +12,11 @@ from scipy.linalg import cho_solve, solve_triangular
 
 from coexpose.arrays import Array
 from coexpose.methods.bkmr.basis import Tables
-from coexpose.methods.bkmr.dense import covariance, dense_likelihood
+from coexpose.methods.bkmr.dense import JITTER, covariance, dense_likelihood
+from coexpose.methods.bkmr.pivots import pivot_factor, pivoted_likelihood
 from coexpose.methods.bkmr.reduced import Sums, reduced_likelihood, select_terms, to_coefficients
 from coexpose.methods.bkmr.working import Working
 from coexpose.numerics.lapack import factorise
-
-JITTER = 1e-9  # on the kernel's diagonal, where h itself is drawn at the rows
 
 
 def _solve(normal: Array, noise: Array, data: Array) -> Array:
@@ -29,9 +28,11 @@ def _solve(normal: Array, noise: Array, data: Array) -> Array:
 class Collapsed:
     """From the dense likelihood, for a Gaussian outcome: beta alone, since h can wait."""
 
-    def __init__(self, working: Working, theta: Array) -> None:
+    def __init__(self, working: Working, theta: Array, roughness: float = 0.0) -> None:
         self.working, self.theta = working, theta
-        self.value, self.normal, self.factor, self.white = dense_likelihood(working, theta)
+        self.value, self.normal, self.factor, self.white = dense_likelihood(
+            working, theta, roughness
+        )
         self.noise_size = len(working.border) - 2
 
     def draw(self, noise: Array, data: Array) -> Array:
@@ -49,7 +50,8 @@ class AtRows(Collapsed):
     def _root(self) -> Array:
         """The upper triangular root of h's prior covariance."""
         z, theta = self.working.z, np.r_[self.theta[:-2], 1.0, 0.0]
-        matrix = covariance(z, np.full(z.shape[1], JITTER**-0.5), np.empty(0, np.int64), theta)
+        roots = np.full(z.shape[1], JITTER**-0.5)
+        matrix = covariance(z, roots, np.empty(0, np.int64), theta, 0.0)
         factorise(matrix)
         return np.triu(matrix) * np.sqrt(JITTER * self.theta[-2])
 
@@ -90,4 +92,17 @@ class InBasis:
         return result
 
 
-Conditional = Collapsed | InBasis
+class AtPivots:
+    """From the pivoted likelihood: beta, then h at the pivots."""
+
+    def __init__(self, working: Working, theta: Array, pivots: Array) -> None:
+        factor = pivot_factor(theta, pivots)
+        self.value, self.normal = pivoted_likelihood(working, theta, pivots, factor)
+        self.root, self.noise_size = np.sqrt(theta[-2]) * factor, len(self.normal) - 2
+
+    def draw(self, noise: Array, data: Array) -> Array:
+        features, beta = np.hsplit(_solve(self.normal, noise, data), [len(self.root)])
+        return np.hstack([beta, features @ self.root])
+
+
+Conditional = Collapsed | InBasis | AtPivots

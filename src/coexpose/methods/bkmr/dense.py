@@ -9,19 +9,22 @@ from coexpose.arrays import Array
 from coexpose.methods.bkmr.working import Working, collapse
 from coexpose.numerics.lapack import factorise, whiten_rows
 
+JITTER = 1e-9  # on the kernel's diagonal, where it is factorised without noise
 _TAYLOR = tuple(1 / math.factorial(k) for k in range(11, -1, -1))
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _kernel_row(r: Array, point: Array, z: Array, start: int, out: Array) -> None:
-    """The kernel between `point` and the columns of `z` from `start` on."""
+def _kernel_row(r: Array, roughness: float, point: Array, z: Array, start: int, out: Array) -> None:
+    """The kernel between `point` and the columns of `z` from `start` on. See `roughness`."""
     for k in range(len(out)):
         out[k] = 0.0
     for j in range(len(z)):
         if r[j] > 0:
-            weight, here, others = r[j], point[j], z[j, start:]
+            here, others = point[j], z[j, start:]
+            smooth, rough = r[j] * (1 - roughness), 2 * r[j] * roughness
             for k in range(len(out)):
-                out[k] += weight * (others[k] - here) ** 2
+                distance = abs(others[k] - here)
+                out[k] += distance * (smooth * distance + rough)
     # Numba's exp is not vectorised. This one is, and is good to 1e-13.
     for k in range(len(out)):
         x, value = min(out[k], 40.0) / -128, 0.0
@@ -33,22 +36,22 @@ def _kernel_row(r: Array, point: Array, z: Array, start: int, out: Array) -> Non
 
 
 @njit(cache=True, nogil=True)
-def kernel(r: Array, first: Array, second: Array) -> Array:
+def kernel(r: Array, roughness: float, first: Array, second: Array) -> Array:
     """(m, n) between the columns of `first` (p, m) and of `second` (p, n)."""
     matrix = np.empty((first.shape[1], second.shape[1]))
     for i in range(len(matrix)):
-        _kernel_row(r, first[:, i], second, np.int64(0), matrix[i])
+        _kernel_row(r, roughness, first[:, i], second, np.int64(0), matrix[i])
     return matrix
 
 
 @njit(cache=True, nogil=True)
-def covariance(z: Array, roots: Array, subject: Array, theta: Array) -> Array:
+def covariance(z: Array, roots: Array, subject: Array, theta: Array, roughness: float) -> Array:
     """The upper triangle of I + R (lambda K + lambda_subject J) R, for R = diag(roots)."""
     p, n = z.shape
     matrix = np.empty((n, n))
     for i in range(n):
         row, later = matrix[i, i:], roots[i:]
-        _kernel_row(theta, z[:, i], z, i, row)
+        _kernel_row(theta, roughness, z[:, i], z, i, row)
         scale = theta[p] * roots[i]
         for k in range(len(row)):
             row[k] *= scale * later[k]
@@ -61,7 +64,9 @@ def covariance(z: Array, roots: Array, subject: Array, theta: Array) -> Array:
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def dense_likelihood(working: Working, theta: Array) -> tuple[float, Array, Array, Array]:
+def dense_likelihood(
+    working: Working, theta: Array, roughness: float
+) -> tuple[float, Array, Array, Array]:
     """The log-likelihood, the factor of the border's normal equations, that of the covariance,
     and the whitened border.
     """
@@ -69,7 +74,7 @@ def dense_likelihood(working: Working, theta: Array) -> tuple[float, Array, Arra
     roots, white, normal = np.empty(n), np.empty((size, n)), np.zeros((size, size))
     for i in range(n):
         roots[i] = np.sqrt(working.weights[i])
-    factor = covariance(working.z, roots, working.subject, theta)
+    factor = covariance(working.z, roots, working.subject, theta, roughness)
     if not factorise(factor):
         return -np.inf, normal, factor, white
     for a in range(size):

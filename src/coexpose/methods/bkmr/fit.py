@@ -50,6 +50,11 @@ class BkmrFit(WeightedFit):
         return super().converged and (self.error is None or self.error <= ERROR_LIMIT)
 
     @property
+    def roughness(self) -> Array | None:
+        """Draws from 0 (the Gaussian kernel) to 1 (the exponential), where it was estimated."""
+        return self.h.roughness if isinstance(self.h, KernelSurface) else None
+
+    @property
     def ratio_name(self) -> str | None:
         return None if self.probit else super().ratio_name
 
@@ -115,7 +120,8 @@ class BkmrFit(WeightedFit):
         sampled = [name for name in names if name in self.chains.draws]
         draws = np.column_stack([self.chains.pooled("r")[:, :0], *map(self.chains.pooled, sampled)])
         terms = [term for name in sampled for term in names[name]]
-        if self.design_effect is not None:  # only the draws that go with h's can be corrected
+        # Only the draws that go with h's allow for a design, or for its roughness.
+        if self.design_effect is not None or self.roughness is not None:
             draws = self.linear[:, 1 : 1 + len(terms)]
         return self.term_table(self.by_design(Draws(draws)), terms, level, scale)
 

@@ -33,6 +33,7 @@ class BkmrPrior:
     shared_slope: float = 2.0  # its SD, in standard errors of one slope; 0 leaves it out
     intercept: bool = True
     scale_outcome: bool = True  # by its residual SD given the covariates
+    rough: bool = True  # effects may be less smooth than the Gaussian kernel, if the data say so
 
     def __post_init__(self) -> None:
         check_choice("slab", self.slab, ["inverse-uniform", "uniform", "gamma"])
@@ -54,7 +55,9 @@ class BkmrPrior:
 PRESETS = {
     "default": BkmrPrior(),
     "flexible": BkmrPrior(slab="gamma", slab_gamma=(0.5, 0.3), kernel_variance=(1, 0.4)),
-    "bkmr": BkmrPrior(inclusion=(1, 1), shared_slope=0, intercept=False, scale_outcome=False),
+    "bkmr": BkmrPrior(
+        inclusion=(1, 1), shared_slope=0, intercept=False, scale_outcome=False, rough=False
+    ),
 }
 
 

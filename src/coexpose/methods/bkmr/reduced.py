@@ -1,6 +1,8 @@
 """The likelihood in a basis: the rows are summed once, and each evaluation uses only the sums."""
 
+import operator
 from collections.abc import Callable
+from functools import reduce
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,6 +14,7 @@ from coexpose.arrays import Array
 from coexpose.methods.bkmr.basis import Tables
 from coexpose.methods.bkmr.working import Working, collapse
 from coexpose.numerics.lapack import factorise
+from coexpose.sampling.parallel import shared_map
 from coexpose.storage.records import named_record
 
 CHUNK = 2_048  # rows at a time
@@ -27,35 +30,39 @@ class Sums(NamedTuple):
     counts: Array  # (sizes,) how many subjects have it
 
 
-def sum_rows(working: Working, features: Callable[[Array], Array]) -> Sums:
+def sum_rows(working: Working, features: Callable[[Array], Array], chunk: int = CHUNK) -> Sums:
     """`features` gives (m, rows) values at (p, rows) exposures."""
     n, subject = len(working.weights), working.subject
-    order, edges = np.arange(n), np.r_[0:n:CHUNK, n]
+    order, edges = np.arange(n), np.r_[0:n:chunk, n]
     weight: Array = np.empty(0)
     sizes = weight
     shares = np.empty((0, 0))
     if len(subject):
         order = np.argsort(subject, kind="stable")
         # No subject is split between chunks.
-        edges = np.unique(np.r_[np.searchsorted(subject[order], subject[order[::CHUNK]]), n])
+        edges = np.unique(np.r_[np.searchsorted(subject[order], subject[order[::chunk]]), n])
         weight = np.bincount(subject, working.weights)
         sizes, shares = _size_classes(weight)
-    total: Array = np.zeros(())
-    between = [total] * len(sizes)
-    for begin, end in pairwise(edges):
-        rows = order[begin:end]
+
+    def sum_chunk(ends: tuple[int, int]) -> Array:
+        """(1 + sizes, size, size) over the chunk's rows, then between its subjects."""
+        rows = order[slice(*ends)]
         roots = np.sqrt(working.weights[rows])
         block = np.vstack([features(working.z.take(rows, axis=1)), working.border[:, rows]])
         block *= roots
-        total = total + block @ block.T
+        sums = np.empty((1 + len(sizes), len(block), len(block)))
+        np.matmul(block, block.T, out=sums[0])
         if len(subject):
             present, codes = np.unique(subject[rows], return_inverse=True)
             cells = (roots / np.sqrt(weight[subject[rows]]), (codes, np.arange(len(rows))))
             means = sparse.csr_array(cells) @ block.T
-            for k, share in enumerate(shares[present].T):
+            for out, share in zip(sums[1:], shares[present].T, strict=True):
                 used = means[share != 0]
-                between[k] = between[k] + (used.T * share[share != 0]) @ used
-    return Sums(total, np.reshape(between, (-1, *total.shape)), sizes, shares.sum(axis=0))
+                np.matmul(used.T * share[share != 0], used, out=out)
+        return sums
+
+    sums = reduce(operator.iadd, shared_map(sum_chunk, pairwise(edges)))
+    return Sums(sums[0], sums[1:], sizes, shares.sum(axis=0))
 
 
 def count_sizes(weight: Array) -> int:

@@ -7,12 +7,12 @@ import numpy as np
 
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
-from coexpose.methods.bkmr import route as routes
+from coexpose.methods.bkmr import routing
 from coexpose.methods.bkmr.model import Model
 from coexpose.methods.bkmr.outcome import Latent, Outcome, first_latent, refit_pseudo_data
 from coexpose.methods.bkmr.prior import Density
 from coexpose.methods.bkmr.proposals import evaluations, fit_proposals
-from coexpose.methods.bkmr.route import DENSE, Route
+from coexpose.methods.bkmr.route import DENSE, Route, spaced
 from coexpose.methods.bkmr.steps import Chain, GaussianChain, LatentChain
 from coexpose.methods.bkmr.walk import Proposals
 from coexpose.sampling.chains import Sampler, Trace
@@ -48,7 +48,7 @@ class BkmrSampler(Sampler[State]):
     ) -> None:
         """`found` holds the thetas of an earlier run whose basis proved too coarse."""
         self.model, self.density, self.found = model, density, found
-        self.aim = routes.ERROR_AIM / (1 if found is None else 3)
+        self.aim = routing.ERROR_AIM / (1 if found is None else 3)
         self.labels = {"r": cohort.names, "included": cohort.names}
         if grouped:
             self.labels["group"] = tuple(cohort.groups)
@@ -76,7 +76,7 @@ class BkmrSampler(Sampler[State]):
         r = np.vstack([np.eye(p) * 0.1, np.eye(p) * 2.0, np.full((2, p), 0.2 / max(p, 7))])
         states = np.column_stack([r, np.ones(len(r)), np.full(len(r), 0.5)])
         proposals = fit_proposals(self.density, self._correlation, states[:0])
-        route = routes.rough_route(self.model.working, states, self.density.lowest, 0, p + 4)
+        route = routing.rough_route(self.model.working, states, self.density.lowest, 0, p + 4)
         return route, proposals
 
     def start(self, chain: int, rng: np.random.Generator) -> State:
@@ -163,11 +163,11 @@ class BkmrSampler(Sampler[State]):
             guess = float(np.median(draws.get("subject_variance", 1.0)))
             thetas[:, -1] = guess
         count = evaluations(proposals, self.density, thetas)
-        arguments = (working, thetas, self.density.lowest, route.growth, count)
+        arguments = (working, thetas, self.density.lowest)
         if finished + 1 < ROUGH_ROUNDS:
-            route = routes.rough_route(*arguments)
+            route = routing.rough_route(*arguments, route.growth, count)
         else:
-            route = routes.corrected_route(*arguments, self.aim)
+            route = routing.corrected_route(*arguments, route, count, self.aim)
         return [_rerouted(state, route, proposals, guess) for state in states]
 
     def adopt(self, states: list[State], rng: np.random.Generator) -> State | None:
@@ -184,16 +184,17 @@ class BkmrSampler(Sampler[State]):
         if route is None:
             thetas = np.vstack([one.visited for one in states])
             count = evaluations(state.proposals, self.density, thetas)
-            arguments = (working, thetas, self.density.lowest, state.route.growth, count)
-            route = routes.corrected_route(*arguments, self.aim)
+            arguments = (working, thetas, self.density.lowest, state.route, count)
+            route = routing.corrected_route(*arguments, self.aim)
         return _rerouted(state, route, state.proposals, state.theta[-1])
 
     def conclude(self, states: list[State]) -> Trace:
         route = states[0].route
         if route.fine == DENSE:
             return {}
-        visited = routes.spaced(np.vstack([s.visited for s in states]), routes.CHECKED_STATES)
-        return {"error": np.array(route.error(visited)), **vars(route.terms)}
+        visited = spaced(np.vstack([s.visited for s in states]), routing.CHECKED_STATES)
+        holder = vars(route.terms) if route.pivots is None else {"pivots": route.pivots}
+        return {"error": np.array(route.error(visited)), **holder}
 
 
 def _rerouted(state: State, route: Route, proposals: Proposals, guess: float | None) -> State:

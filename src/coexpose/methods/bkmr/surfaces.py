@@ -13,6 +13,7 @@ from coexpose.sampling.parallel import parallel_map, stream
 from coexpose.storage.records import record
 
 WAVES = 256  # random cosines in a draw from the prior; fresh ones for each state
+JAGGED = 3.0  # the typical frequency of the cosines that carry a rough draw's fine detail
 THREADED_ROWS = 400  # with fewer, threads would only wait for each other
 
 
@@ -42,18 +43,22 @@ class KernelSurface:
     targets: Array  # (s, n)
     pairs: int  # of draws for each state
     seed: int
+    roughness: Array | None = None  # (s,) where the kernel is not the Gaussian one
 
     def at(self, z: Array) -> Array:
         """(s * 2 * pairs, rows) at standardised exposures (rows, p)."""
         rows = np.ascontiguousarray(z.T)
         result = np.empty((len(self.thetas), 2, self.pairs, len(z)))
-        for theta, (waves, heights, pulls), out in zip(
-            self.thetas, self._paths, result, strict=True
+        for state, ((waves, heights, pulls), out) in enumerate(
+            zip(self._paths, result, strict=True)
         ):
-            fitted = pulls @ kernel(theta, self.z, rows)
+            fitted = pulls @ kernel(*self._kernel(state), self.z, rows)
             deviation = heights @ _cosines(waves, rows) - fitted[1:]
             out[0], out[1] = fitted[0] + deviation, fitted[0] - deviation
         return result.reshape(-1, len(z))
+
+    def _kernel(self, state: int) -> tuple[Array, float]:
+        return self.thetas[state], 0.0 if self.roughness is None else self.roughness[state]
 
     @cached_property
     def _paths(self) -> list[tuple[Array, Array, Array]]:
@@ -62,23 +67,41 @@ class KernelSurface:
 
     def _path(self, state: int) -> tuple[Array, Array, Array]:
         """A prior draw's frequencies and heights, and the kernel's weights for the mean and it."""
-        theta, sigma, (p, n) = self.thetas[state], self.sigmas[state], self.z.shape
+        (theta, roughness), sigma, n = self._kernel(state), self.sigmas[state], len(self.weights)
         rng = stream(self.seed, 0, 0, state)
-        frequencies = np.sqrt(2 * theta[:p]) * rng.standard_normal((WAVES // 2, p))
+        frequencies, shares = _spectrum(theta[:-2], roughness, rng)
         phases = np.repeat([0, np.pi / 2], WAVES // 2)
         waves = np.column_stack([np.tile(frequencies, (2, 1)), phases])
-        heights = rng.normal(0, sigma * np.sqrt(2 * theta[p] / WAVES), (self.pairs, WAVES))
+        heights = rng.normal(0, sigma * np.sqrt(2 * theta[-2] / WAVES), (self.pairs, WAVES))
+        heights *= np.tile(np.sqrt(shares), 2)
         roots = np.sqrt(self.weights)
         simulated = (
             heights @ _cosines(waves, self.z) + rng.normal(0, sigma, (self.pairs, n)) / roots
         )
         if len(self.subject):
             simulated += rng.normal(0, sigma * np.sqrt(theta[-1]), (self.pairs, n))[:, self.subject]
-        factor = covariance(self.z, roots, self.subject, theta)
+        factor = covariance(self.z, roots, self.subject, theta, roughness)
         factorise(factor)
         right = np.vstack([self.targets[state], simulated]) * roots
         solved = cho_solve((factor.T, True), right.T, check_finite=False)
-        return waves, heights, theta[p] * roots * solved.T
+        return waves, heights, theta[-2] * roots * solved.T
+
+
+def _spectrum(r: Array, roughness: float, rng: np.random.Generator) -> tuple[Array, Array]:
+    """(WAVES / 2, p) frequencies from the kernel's spectrum, and their importance weights."""
+    count, active = WAVES // 2, np.flatnonzero(r)
+    frequencies = np.sqrt(2 * r * (1 - roughness)) * rng.standard_normal((count, len(r)))
+    if not roughness or not len(active):
+        return frequencies, np.ones(count)
+    # The exponential kernel adds a Cauchy variable. Fine detail comes from its far tail, which so
+    # few draws would seldom reach, so half of them have one exposure's from a wider one.
+    narrow = 2 * roughness * r[active]
+    scales = np.tile(narrow, (count, 1))
+    scales[np.arange(count // 2), rng.integers(len(active), size=count // 2)] = JAGGED
+    extra = scales * rng.standard_cauchy(scales.shape)
+    frequencies[:, active] += extra
+    wider = JAGGED * (narrow**2 + extra**2) / (narrow * (JAGGED**2 + extra**2))
+    return frequencies, 2 / (1 + wider.mean(axis=1))
 
 
 def _cosines(waves: Array, z: Array) -> Array:

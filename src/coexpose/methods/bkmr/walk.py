@@ -169,7 +169,7 @@ def log_likelihood(
 ) -> float:
     """In the terms whose variance exceeds `least`; exact if that is zero."""
     if least == 0:
-        return dense_likelihood(working, theta)[0]
+        return dense_likelihood(working, theta, 0.0)[0]
     return reduced_likelihood(working, sums, select_terms(tables, theta, least), theta[-1])[0]
 
 

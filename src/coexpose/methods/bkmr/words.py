@@ -44,6 +44,12 @@ def methods_paragraph(fit: "BkmrFit") -> str:
             "the selection, with one more linear slope shared by all exposures, whose normal prior "
             f"had an SD of {prior.shared_slope:g} times the standard error of a single slope."
         )
+    if fit.roughness is not None:
+        sentences.append(
+            "So that intervals allow for steep rises and steps, the kernel's roughness was "
+            "estimated given the selection, on a grid from 0 (Gaussian) to 1 (exponential); its "
+            f"posterior mean was {fit.roughness.mean():.2f}."
+        )
     if "sigma2" in sampled:
         scaled = ", with the outcome scaled by its residual SD" * prior.scale_outcome
         sentences.append(
@@ -57,8 +63,8 @@ def methods_paragraph(fit: "BkmrFit") -> str:
         )
     if fit.error is not None:
         sentences.append(
-            "The kernel was expanded in a basis fitted to the posterior; at the states visited, "
-            f"the log-likelihood's error had an SD of {fit.error:.2f}."
+            f"The kernel had a low-rank approximation, fitted to the posterior; at the states "
+            f"visited, the log-likelihood's error had an SD of {fit.error:.2f}."
         )
     sentences += ["Estimates are posterior means with equal-tailed intervals.", fit.status]
     return " ".join(filter(None, sentences))
