@@ -45,8 +45,8 @@ _SEASONS = np.array(["winter", "spring", "summer", "autumn"])
 # As in the paper, a blank is a zero with an indicator of its own.
 _UNKNOWN = {"home_smoking": 0.16, "high_income": 0.03, "mother_college": 0.01}
 # How loosely pollution and weather follow the season decides how well the response is known. This
-# value was chosen so that lm_int's RMSE in the linear scenario, 0.70, is near the paper's 0.73.
-_SEASON_NOISE = 0.1
+# value brings the six RMSEs of the two linear models, which have no priors, nearest to the paper's.
+_SEASON_NOISE = 0.4
 _SWAPS = 20_000
 
 

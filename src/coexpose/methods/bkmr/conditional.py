@@ -8,7 +8,7 @@ of `data`. Zero weights give the linear part alone.
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import cho_solve, solve_triangular
+from scipy.linalg import cho_solve, lapack, solve_triangular
 
 from coexpose.arrays import Array
 from coexpose.methods.bkmr.basis import Tables
@@ -18,11 +18,14 @@ from coexpose.methods.bkmr.reduced import Sums, reduced_likelihood, select_terms
 from coexpose.methods.bkmr.working import Working
 from coexpose.numerics.lapack import factorise
 
+_LOWER = np.tri(2, dtype=bool)
+
 
 def _solve(normal: Array, noise: Array, data: Array) -> Array:
     """Coefficients from the factor of normal equations bordered by the slope's column and y."""
-    right = np.hstack([noise, -data @ np.triu(normal[-2:, -2:]).T])
-    return solve_triangular(normal, right.T, check_finite=False)[:-2].T
+    # Called at every step, where SciPy's checks would cost more than a small solve.
+    right = np.concatenate([noise, -data @ np.where(_LOWER, normal[-2:, -2:].T, 0)], axis=1)
+    return lapack.dtrtrs(normal.T, right.T, lower=1, trans=1, overwrite_b=1)[0][:-2].T
 
 
 class Collapsed:
