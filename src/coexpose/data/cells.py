@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +28,7 @@ _NON_DETECT = (
 )
 _TRUTH = {"true": "1", "false": "0"}
 
+Texts = dict[Hashable, tuple[Array, pd.Series]]  # `distinct_text` of columns, by name
 Distinct = Callable[[pd.Series], tuple[Array, pd.Series]]  # `distinct_text`, or a cache of it
 
 

@@ -1,13 +1,16 @@
 """Faults of the analysed rows as a whole: repeated columns, repeated rows, too few rows."""
 
+import operator
 import re
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort, Variable
+from coexpose.data.threads import by_column
 from coexpose.errors import InputError
 from coexpose.memory import check_memory
 from coexpose.numerics.identifiability import AliasedError, factorise
@@ -36,6 +39,18 @@ def check_covariates(covariates: Sequence[Variable], n: int) -> None:
             f"The covariate {last!r} repeats {quoted(earlier) or 'itself'}: it is an exact "
             "combination, so their effects cannot be told apart. Remove one of them."
         )
+
+
+def doubts_and_notes(cohort: Cohort, positions: Array) -> tuple[list[str], list[str]]:
+    """What deserves a warning, and what only a note. `positions` are the rows' in the table."""
+    searches = [
+        partial(missing_codes, cohort.variables),
+        partial(repeated_exposures, cohort),
+        partial(repeated_rows, cohort, positions),
+        partial(piled_at_least, cohort.exposures),
+    ]
+    *doubts, notes = by_column(operator.call, searches, cohort.n)
+    return [doubt for found in doubts for doubt in found], notes
 
 
 def repeated_exposures(cohort: Cohort) -> list[str]:

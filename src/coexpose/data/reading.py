@@ -4,11 +4,11 @@ import codecs
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from coexpose.data.cells import as_list, label, name_key
+from coexpose.data.cells import Texts, as_list, label, name_key
 from coexpose.data.dates import DateOrder
 from coexpose.data.files import statistical
 from coexpose.data.files.delimited import read_delimited
@@ -28,6 +28,16 @@ Marks = str | float | Iterable[str | float]
 NOTES, CODES = "coexpose_notes", "coexpose_codes"
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _R_FILES = {".rds", ".rda", ".rdata"}
+
+
+class _Options(NamedTuple):
+    sheet: str | int | None = None
+    header: int | None = None
+    delimiter: str | None = None
+    decimal: Mark | None = None
+    encoding: str | None = None
+    dates: DateOrder | None = None
+    na: Any = ()
 
 
 def read(
@@ -60,19 +70,27 @@ def read(
         raise InputError("Several files need the id that matches their rows: join= (--join).")
     delimiter = "\t" if delimiter in ("\\t", "tab") else delimiter
     _check_options(header, delimiter, decimal, encoding, dates)
+    return _read(paths, join, _Options(sheet, header, delimiter, decimal, encoding, dates, na))[0]
 
+
+def read_with_texts(path: PathName) -> tuple[pd.DataFrame, Texts]:
+    return _read([path], None, _Options())
+
+
+def _read(paths: list[PathName], join: str | None, options: _Options) -> tuple[pd.DataFrame, Texts]:
+    """The joined table, and the last file's distinct cells."""
     files = [Path(os.path.expanduser(each)) for each in paths]  # noqa: PTH111 (Path's can raise)
     sources = [file.name for file in files]
     if len(set(sources)) < len(sources):
         sources = [str(file) for file in files]
     notes: list[str] = []
     codes: dict[str, dict[str, float]] = {}
-    frames = {}
+    frames, na = {}, options.na
     for source, file in zip(sources, files, strict=True):
         try:
-            frame, labels, marks = _parse(file, sheet, header, delimiter, decimal, encoding, notes)
+            frame, labels, marks = _parse(file, options, notes)
             frame = _with_labels(frame, labels, na, codes)
-            frames[source] = interpret(frame, na, decimal, marks, dates)
+            frames[source], texts = interpret(frame, na, options.decimal, marks, options.dates)
         except InputError as error:
             raise InputError(f"Cannot read {file}. {error}") from error.__cause__
     frame = frames[sources[0]] if join is None else join_frames(frames, str(join), notes)
@@ -80,7 +98,7 @@ def read(
         if name != "*" and name_key(name) not in map(name_key, frame.columns):
             raise InputError(f"na names {name!r}, not a column. {suggestion(name, frame.columns)}")
     frame.attrs = {key: value for key, value in [(NOTES, notes), (CODES, codes)] if value}
-    return frame
+    return frame, texts
 
 
 def _check_options(header: Any, delimiter: Any, decimal: Any, encoding: Any, dates: Any) -> None:
@@ -96,16 +114,10 @@ def _check_options(header: Any, delimiter: Any, decimal: Any, encoding: Any, dat
 
 
 def _parse(
-    path: Path,
-    sheet: str | int | None,
-    header: int | None,
-    delimiter: str | None,
-    decimal: Mark | None,
-    encoding: str | None,
-    notes: list[str],
+    path: Path, options: _Options, notes: list[str]
 ) -> tuple[pd.DataFrame, statistical.ValueLabels, set[Mark]]:
     """One file's table, its value labels, and the decimal marks that it shows."""
-    suffix = path.suffix.lower()
+    suffix, (sheet, header, delimiter, decimal, encoding, *_) = path.suffix.lower(), options
     labels: statistical.ValueLabels = {}
     marks: set[Mark] = set()
     try:

@@ -144,16 +144,20 @@ class Study:
                 reference = getattr(exposure_terms[exposure.name], "reference", None)
                 return settle(exposure, positions, "exposure", reference)
 
+            def adjusted(variable: Variable) -> tuple[Variable, list[str]]:
+                said: list[str] = []
+                term = covariate_terms[variable.name]
+                return settle_covariate(variable, term, positions, said, frequencies), said
+
+            z, settled_x = by_column(settled, z, table.n), by_column(adjusted, x, table.n)
+            notes += [note for _, said in settled_x for note in said]
             cohort = Cohort(
                 family=response.family,
                 outcome=response.variable,
                 time=response.time,
                 entry=response.entry,
-                exposures=tuple(by_column(settled, z, table.n)),
-                covariates=tuple(
-                    settle_covariate(v, covariate_terms[v.name], positions, notes, frequencies)
-                    for v in x
-                ),
+                exposures=tuple(z),
+                covariates=tuple(variable for variable, _ in settled_x),
                 groups=groups,
                 rows=table.labels[kept],
                 flow=tuple(flow.steps),
@@ -166,12 +170,10 @@ class Study:
             checks.check_covariates(cohort.covariates, cohort.n)
             if levels:
                 checks.check_modifier(cohort, levels)
-            doubts = checks.missing_codes(cohort.variables) + checks.repeated_exposures(cohort)
-            doubts += checks.repeated_rows(cohort, positions)
+            doubts, piles = checks.doubts_and_notes(cohort, positions)
             for doubt in doubts:
                 warnings.warn(doubt, CoexposeWarning, stacklevel=3)
-            notes += checks.piled_at_least(cohort.exposures)
-            return replace(cohort, notes=(*notes, *doubts))
+            return replace(cohort, notes=(*notes, *piles, *doubts))
 
         self.several = isinstance(outcome, list | tuple)
         if self.several:

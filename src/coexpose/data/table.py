@@ -1,7 +1,7 @@
 """The user's table: its columns by name or pattern, as numbers, levels or dates."""
 
 import os
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -19,7 +19,7 @@ from coexpose.data.cells import (
     refuse_words,
 )
 from coexpose.data.dates import parse_dates
-from coexpose.data.reading import CODES, NOTES, read
+from coexpose.data.reading import CODES, NOTES, read_with_texts
 from coexpose.data.sizes import check_size
 from coexpose.errors import InputError
 from coexpose.wording import in_rows, quoted, suggestion
@@ -29,7 +29,8 @@ class Table:
     """A path, a pandas or polars frame, or a dict of columns. The data are never changed."""
 
     def __init__(self, data: Any) -> None:
-        self.frame = _frame(data)
+        path = isinstance(data, str | os.PathLike)
+        self.frame, self._texts = read_with_texts(data) if path else (_frame(data), {})
         self.n = len(self.frame)
         self.columns = [str(name) for name in self.frame.columns]
         check_size("The table", self.n, "rows", "Analyse a sample, or count repeats in a column.")
@@ -40,7 +41,6 @@ class Table:
         for position, name in enumerate(self.columns):
             self._positions.setdefault(name_key(name), []).append(position)
         self._cells: dict[str, Cells] = {}
-        self._texts: dict[Hashable, tuple[Array, pd.Series]] = {}
         self._codes = self.frame.attrs.get(CODES, {})
         self.notes = list(self.frame.attrs.get(NOTES, ()))  # on how the files were read
 
@@ -148,8 +148,6 @@ class Table:
 def _frame(data: Any) -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
         return data
-    if isinstance(data, str | os.PathLike):
-        return read(data)
     if isinstance(data, Mapping):
         try:
             return pd.DataFrame(dict(data))

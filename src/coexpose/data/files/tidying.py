@@ -9,7 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from coexpose.data.cells import as_list, distinct_text, is_number, label, name_key, parse_cells
+from coexpose.data.cells import (
+    Texts,
+    as_list,
+    distinct_text,
+    is_number,
+    label,
+    name_key,
+    parse_cells,
+)
 from coexpose.data.dates import AmbiguousDatesError, DateOrder, parse_dates
 from coexpose.data.files.numerals import Mark, marks_shown, plain_numerals
 from coexpose.data.threads import by_column
@@ -85,8 +93,11 @@ def _remark(frame: pd.DataFrame, rows: np.ndarray) -> str:
 
 def interpret(
     frame: pd.DataFrame, na: Any, decimal: Mark | None, shown: set[Mark], dates: DateOrder | None
-) -> pd.DataFrame:
-    """Text columns as the numbers or dates that they spell, and missing marks blanked."""
+) -> tuple[pd.DataFrame, Texts]:
+    """Text columns as the numbers or dates that they spell, and missing marks blanked.
+
+    The distinct cells of those that stay text come too, as they are slow to find again.
+    """
     columns = [column for _, column in frame.items()]
     found = enumerate(by_column(_texts, columns, len(frame)))
     texts = {k: distinct for k, distinct in found if distinct is not None}
@@ -100,16 +111,21 @@ def interpret(
             marked = [level for level in column.cat.categories if label(level) in marks]
             columns[k] = column.cat.remove_categories(marked)
 
+    kept: Texts = {}
+
     def typed(k: int) -> pd.Series:
         name, (codes, text) = str(columns[k].name), texts[k]
         cells = _typed(plain_numerals(name, text, decimal, shown).rename(name), dates)
+        if isinstance(cells.dtype, pd.StringDtype):
+            merged, distinct = distinct_text(cells)
+            kept[name] = merged[codes], distinct
         return pd.Series(cells.array.take(codes), frame.index, name=name, copy=False)
 
     for k, column in zip(texts, by_column(typed, texts, len(frame)), strict=True):
         columns[k] = column
     columns = [without_marks(column, marks_of(na, str(column.name))) for column in columns]
     table = pd.DataFrame(dict(enumerate(columns)), copy=False)
-    return table.set_axis(frame.columns, axis="columns").reset_index(drop=True)
+    return table.set_axis(frame.columns, axis="columns").reset_index(drop=True), kept
 
 
 def _texts(column: pd.Series) -> tuple[np.ndarray, pd.Series] | None:
