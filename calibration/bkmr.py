@@ -16,6 +16,7 @@ from coexpose.methods.bkmr.dense import dense_likelihood, kernel
 from coexpose.methods.bkmr.pivots import pivot_factor
 from coexpose.results import contrasts
 from coexpose.sampling.chains import Relay
+from coexpose.sampling.parallel import one_blas_thread
 
 DATA = Path(__file__).parents[1] / "tests" / "data"
 SHORT = {"chains": 2, "warmup": 50, "draws": 100, "ess": 100, "jobs": 1}
@@ -34,7 +35,9 @@ def people():
 
 
 def scenarios(*priors):
-    for prior in priors or ("default", "flexible"):
+    """Under presets, or "smooth" for the default without its roughness."""
+    for label in priors or ("default", "smooth"):
+        prior = cx.BkmrPrior(rough=False) if label == "smooth" else label
         for name in PAPER_SCENARIOS:
             rows, population = [], people()
             for replicate in range(REPLICATES):
@@ -49,7 +52,7 @@ def scenarios(*priors):
                         "RMSE": np.sqrt(((h["estimate"] - data.h) ** 2).mean()),
                     }
                 )
-            report(f"{prior}, {name}", rows)
+            report(f"{label}, {name}", rows)
 
 
 def weak(*slopes):
@@ -230,4 +233,6 @@ def large(*cases):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", cx.CoexposeWarning)
-    {check.__name__: check for check in (scenarios, weak, ranks, large)}[sys.argv[1]](*sys.argv[2:])
+    checks = {check.__name__: check for check in (scenarios, weak, ranks, large)}
+    with one_blas_thread():
+        checks[sys.argv[1]](*sys.argv[2:])

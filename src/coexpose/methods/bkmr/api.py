@@ -81,8 +81,8 @@ def bkmr(
         finer = sampler(found=posterior.pooled("theta", 500))
         posterior = run_chains(finer, seed=posterior.seed, jobs=jobs, progress=progress, **options)
         error = _error(posterior)
-    # Under a survey's fractional weights, a rough kernel would fit the noise of the heavy rows.
-    rough = prior.rough and not (model.working.weights % 1).any()
+    # Under a survey's weights, a rough kernel would fit the noise of the heavy rows.
+    rough = prior.rough and not _surveyed(cohort)
     surface, linear = _surface(model, posterior, jobs, rough=rough)
     return BkmrFit(
         cohort=cohort,
@@ -112,10 +112,15 @@ def _check_size(n: int, p: int, *, gaussian: bool) -> None:
         check_memory(f"bkmr on {n:,} rows", 2 * 8 * 600.0 * n, "Fit a random sample of the rows.")
 
 
+def _surveyed(cohort: Cohort) -> bool:
+    """A survey's weights arrive as fractional frequencies."""
+    return cohort.frequency is not None and bool((cohort.frequency.values % 1).any())
+
+
 def _repeats(cohort: Cohort) -> tuple[str, ...]:
     """The model reads identical outcomes at one exposure profile as an absence of noise."""
     counts = cohort.frequency
-    if counts is None or cohort.whole is not None or counts.values.max() < 2:
+    if counts is None or _surveyed(cohort) or counts.values.max() < 2:
         return ()
     if len(np.unique(cohort.z, axis=0)) < cohort.n:
         return ()

@@ -91,7 +91,7 @@ def corrected_route(
 
 def _pivoted(route: Route, states: Array, checked: Array) -> Iterator[tuple[Route, _Level]]:
     """Ever finer likelihoods from pivots, which are chosen in other states than the `checked`."""
-    likely = np.vstack([spaced(states[1:-1], 6), _roughest(states)])
+    likely = np.vstack([spaced(np.roll(states, 2, axis=0), 6), _roughest(states)])
     for tolerance in TOLERANCES:
         pivots = choose_pivots(route.working, likely, tolerance)
         cost = _pivot_cost(len(route.working.weights), pivots.shape[1])
