@@ -51,7 +51,7 @@ class Predictor:
         self.chosen[structure.terms[:, 2] == BY_MODIFIER] = len(SIZES) - 1
         # The data say little of a bend below a limit. Small sizes would straighten a real one,
         # and without the size zero a straight line would level off there.
-        self.prior[HIDDEN_BEND] = [1.0, 0.0, 0.0, 0.0, 4.0]
+        self.prior[HIDDEN_BEND] = [1.0, 0.0, 0.0, 3.0, 1.0]
 
     def update(self, rng: np.random.Generator, atoms: Array, climbing: bool, smooth: bool) -> None:
         """While `smooth`, a curve has its main bend and no other wiggle."""

@@ -13,7 +13,7 @@ from scipy.special import ndtr
 
 from coexpose.arrays import Array
 from coexpose.methods.bkmr.basis import Plan, build_basis
-from coexpose.methods.bkmr.pivots import choose_pivots
+from coexpose.methods.bkmr.pivots import TOLERANCES, choose_pivots
 from coexpose.methods.bkmr.reduced import count_sizes, select_terms
 from coexpose.methods.bkmr.route import (
     DENSE,
@@ -32,9 +32,9 @@ MOST_TERMS = 4_000
 ERROR_AIM, ROUGH_ERROR = 0.12, 0.7
 CHECKED_STATES = 16
 SWEEPS = (1, 2, 3, 4, 6, 10, 16)
-TOLERANCES = (200, 60, 20, 6, 2, 0.6)  # at which pivots are tried
 # In microseconds: a step besides its likelihoods, and the dearest pivoted one that is worth having.
 STEP_COST, MOST_COST = 200.0, 1e6
+SMALL_COST, SMALL_SUM = 300.0, 3e10  # of a likelihood; and operations to sum the rows in a basis
 
 
 class _Level(NamedTuple):
@@ -71,11 +71,15 @@ def corrected_route(
         levels = []
         for level in _levels(route, checked, 0.0):
             levels.append(level)
-            if accurate := error_of(level.values, exact) <= aim:
+            error = error_of(level.values, exact)
+            # The error lies in rare states, and so in small PIPs. Go on while that costs little.
+            if enough := error <= aim and (dense or level.cost > SMALL_COST):
                 break
-        largest = _plan(working, route.growth + 1) == _plan(working, route.growth)
-        exhausted = route.pivots is not None or (largest and not reused)
-        if accurate or exhausted or _prefers_dense(working):
+        accurate, larger = error <= aim, _plan(working, route.growth + 1)
+        dear = len(working.weights) * larger.most**2 > SMALL_SUM
+        enough = enough or error <= (aim if dear else aim / 3)
+        exhausted = larger == _plan(working, route.growth) and not reused
+        if enough or exhausted or route.pivots is not None or _prefers_dense(working):
             break
         route, reused = _build(working, states, lowest, route.growth + (not reused)), False
     route = replace(route, pivots=None, checked=True)
