@@ -197,10 +197,21 @@ def mixture(shares, means, variances):
     return mean, sd, np.array([quantile(k, 0.975) - quantile(k, 0.025) for k in range(len(sd))])
 
 
+def changes(included, exact, means, variances, approximate, *moments):
+    """From the exact posterior to ours, in each PIP, effect and interval."""
+    share, even = special.softmax(exact - approximate), np.full(len(exact), 1 / len(exact))
+    (mean, sd, width), (ours, _, span) = mixture(share, means, variances), mixture(even, *moments)
+    return {
+        "PIP": (even - share) @ included,
+        "effect, in SDs": (ours - mean) / sd,
+        "width": span / width - 1,
+    }
+
+
 def large(*cases):
     """500 states of a fit to 3,000 rows, against the same reweighted by the dense likelihood.
 
-    Both sides share their states, so that differences are error and not Monte Carlo noise.
+    Both sides share their states. The Monte Carlo error that remains is found by resampling them.
     """
     for case in cases or ("sigmoid", "step", "lognormal", "correlated", "twelve"):
         study, relay, rng = large_study(case), Relay(), np.random.default_rng(1)
@@ -215,20 +226,23 @@ def large(*cases):
         asked = rows.T.copy(), weights.toarray()
         exact = [exact_moments(route.working, theta, *asked) for theta in thetas]
         ours = [approximate_moments(route, theta, *asked, rng) for theta in thetas]
-        (exact, *theirs), (rough, *ours) = (
-            map(np.array, zip(*m, strict=True)) for m in (exact, ours)
-        )
-        share, even = special.softmax(exact - rough), np.full(len(r), 1 / len(r))
-        (mean, sd, width), (found, _, span) = mixture(share, *theirs), mixture(even, *ours)
+        table = [
+            np.array(column) for moments in (exact, ours) for column in zip(*moments, strict=True)
+        ]
+        errors, found = table[0] - table[3], changes(r > 0, *table)
+        resamples = rng.integers(len(r), size=(100, len(r)))
+        again = [changes(r[own] > 0, *(column[own] for column in table)) for own in resamples]
         print(
-            f"{case}: converged {fit.converged}, pivots {route.pivots is not None}, "
-            f"reported error {fit.error:.2f}, true error {np.std(exact - rough):.2f}; "
-            f"weights keep {1 / (share @ share) / len(share):.0%}; largest change in a PIP "
-            f"{abs((share - even) @ (r > 0)).max():.3f}, in an effect "
-            f"{(abs(found - mean) / sd).max():.3f} SD, in a width "
-            f"{abs(span / width - 1).max():.1%}",
-            flush=True,
+            f"{case}: converged {fit.converged}, pivots {route.pivots is not None}, reported "
+            f"error {fit.error:.2f}, true error {errors.std():.2f}; weights keep "
+            f"{1 / (special.softmax(errors) ** 2).mean() / len(r) ** 2:.0%}"
         )
+        for name, change in found.items():
+            beyond = abs(change) - 2 * np.std([one[name] for one in again], axis=0)
+            print(
+                f"  {name}: {abs(change).max():.3f}; beyond two errors, {max(beyond.max(), 0):.3f}"
+            )
+        sys.stdout.flush()
 
 
 if __name__ == "__main__":
