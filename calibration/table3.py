@@ -8,7 +8,6 @@ one method. With `--replicates 0`, nothing is fitted and the table shows what is
 """
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -105,17 +104,6 @@ def show(tables):
             print(f"{scenario}, by RMSE: {', '.join(ranking)}")
 
 
-def without_season(jobs):
-    """The nonlinear scenario again, when no season competes with the exposures."""
-    cohort = cx.demo_children().cohort
-    others = tuple(covariate for covariate in cohort.covariates if covariate.name != "season")
-    short = {"npb": dict(zip(("chains", "warmup", "draws"), (2, *SHORT["npb"]), strict=True))}
-    options = {"prior": "paper", "options": short, "seed": SEED, "jobs": jobs}
-    methods = ["npb", "lm", "lm_int"]
-    lab = cx.simulate(replace(cohort, covariates=others), "nonlinear", methods, 100, **options)
-    print(lab.accuracy().round(3).to_string())
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -124,11 +112,7 @@ def main():
     parser.add_argument("--priors", nargs="+", default=PRIORS, choices=PRIORS)
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--short", action="store_true")
-    parser.add_argument("--without-season", action="store_true", help=without_season.__doc__)
     asked = parser.parse_args()
-    if asked.without_season:
-        without_season(asked.jobs)
-        return
     for prior in asked.priors:
         for method in asked.methods:
             run(asked.folder, method, prior, asked.short, asked.replicates, asked.jobs)
