@@ -256,3 +256,20 @@ def test_any_table_is_read_exactly_or_refused(read, rows, marks, quoting, encodi
         assert "ambiguous" in str(error)
     else:
         pd.testing.assert_frame_equal(found, table, check_dtype=False, check_exact=True)
+
+
+@pytest.mark.parametrize("rows", [70, 120_000])
+def test_a_path_and_the_frame_read_from_it_make_the_same_study(tmp_path, rows):
+    rng, file = np.random.default_rng(1), tmp_path / "study.csv"
+    table = pd.DataFrame(rng.lognormal(size=(rows, 2)).round(5), columns=["y", "lead"])
+    # "Male" is the commonest spelling only once its stray spaces are gone.
+    sex = np.resize(["male", "male", "Male ", " Male", "Male", "female", "NA"], rows)
+    lead = table["lead"].astype(str).where(table["lead"] > 0.4, "<0.4")
+    table.assign(sex=sex, lead=lead, race=np.arange(rows) % 3).to_csv(file, index=False)
+    one, other = (cx.Study(data, "y", "lead", ["sex", "race"]) for data in (file, cx.read(file)))
+    assert one.cohort.covariates[0].levels == ("female", "Male")
+    assert one.cohort.notes == other.cohort.notes
+    for ours, theirs in zip(one.cohort.variables, other.cohort.variables, strict=True):
+        assert ours.levels == theirs.levels
+        np.testing.assert_array_equal(ours.values, theirs.values)
+        np.testing.assert_array_equal(ours.limits, theirs.limits)
