@@ -65,7 +65,7 @@ def main(n=1_000_000):
             checked(path)  # imports are not timed
         for name, (path, options) in write_files(Path(folder), n).items():
             pairs = [
-                (seconds(pd.read_csv, path, **options), seconds(checked, path)) for _ in range(3)
+                (seconds(pd.read_csv, path, **options), seconds(checked, path)) for _ in range(7)
             ]
             bare, ours = np.median(pairs, axis=0)
             print(

@@ -169,7 +169,7 @@ def test_threads_give_the_same_cohort_and_the_same_first_error(monkeypatch):
         return cx.Study(data, "y", ["pb", "cd"], ["age", "sex"], log="pb").cohort
 
     alone = made(people())
-    monkeypatch.setattr("coexpose.data.threads._LONG", 0)
+    monkeypatch.setattr("coexpose.data.long_columns._LONG", 0)
     threaded = made(people())
     np.testing.assert_array_equal(threaded.z, alone.z)
     np.testing.assert_array_equal(threaded.x, alone.x)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort, Variable
-from coexpose.data.threads import by_column
+from coexpose.data.long_columns import by_column
 from coexpose.errors import InputError
 from coexpose.memory import check_memory
 from coexpose.numerics.identifiability import AliasedError, factorise

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from coexpose.arrays import Array
+from coexpose.data.long_columns import taken
 from coexpose.errors import InputError
 from coexpose.memory import check_memory
 from coexpose.numerics.splines import natural_basis
@@ -50,8 +51,8 @@ class Variable:
         """A copy of the rows given, as positions or as a mask."""
         rows = np.asarray(rows)
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows  # masks are slower
-        limits = None if self.limits is None else self.limits.take(rows)
-        return replace(self, values=self.values.take(rows), limits=limits)
+        limits = None if self.limits is None else taken(self.limits, rows)
+        return replace(self, values=taken(self.values, rows), limits=limits)
 
     def with_levels(self, order: Sequence[int]) -> "Variable":
         """A category with only these of its levels, in this order."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from coexpose.arrays import Array
 from coexpose.data.cohort import FlowStep, Variable
-from coexpose.data.threads import by_column
+from coexpose.data.long_columns import by_column
 from coexpose.errors import InputError
 from coexpose.wording import counted, listed
 

@@ -13,6 +13,7 @@ from coexpose.data.cohort import Cohort, Family, Transform, Variable
 from coexpose.data.describe import Description, describe
 from coexpose.data.detection import detection_limits, limit_columns, measurement
 from coexpose.data.flow import Flow
+from coexpose.data.long_columns import by_column
 from coexpose.data.outcomes import Outcome, read_outcome
 from coexpose.data.sampling_design import (
     Design,
@@ -25,7 +26,6 @@ from coexpose.data.several import describe_outcomes, each_outcome
 from coexpose.data.sizes import check_size
 from coexpose.data.table import Table
 from coexpose.data.terms import Binary, Category, Limit, Smooth, Survey, Survival, Term
-from coexpose.data.threads import by_column
 from coexpose.data.variables import (
     category,
     covariate,

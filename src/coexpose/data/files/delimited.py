@@ -81,11 +81,14 @@ def read_delimited(
         return (
             arrow_csv.ReadOptions(
                 column_names=[str(k) for k in range(len(names))],
-                block_size=_HEAD if handler else _HEAD // 4,  # short blocks stay in the cache
+                block_size=_HEAD,
                 use_threads=threads,
             ),
             arrow_csv.ParseOptions(
-                delimiter=delimiter, newlines_in_values=quoted, invalid_row_handler=handler
+                delimiter=delimiter,
+                quote_char=quoted and '"',
+                newlines_in_values=quoted,
+                invalid_row_handler=handler,
             ),
             arrow_csv.ConvertOptions(
                 column_types=types | dict.fromkeys(codes, pa.string()),

@@ -20,7 +20,7 @@ from coexpose.data.cells import (
 )
 from coexpose.data.dates import AmbiguousDatesError, DateOrder, parse_dates
 from coexpose.data.files.numerals import Mark, marks_shown, plain_numerals
-from coexpose.data.threads import by_column
+from coexpose.data.long_columns import by_column
 from coexpose.errors import CoexposeWarning, InputError
 
 _DATE = (
@@ -119,6 +119,10 @@ def interpret(
         if isinstance(cells.dtype, pd.StringDtype):
             merged, distinct = distinct_text(cells)
             kept[name] = merged[codes], distinct
+            examples = np.zeros(len(cells), np.intp)
+            examples[codes] = np.arange(len(codes))
+            if cells.array[:-1].equals(columns[k].array.take(examples[:-1])):
+                return columns[k]  # already clean, and text is slow to copy
         return pd.Series(cells.array.take(codes), frame.index, name=name, copy=False)
 
     for k, column in zip(texts, by_column(typed, texts, len(frame)), strict=True):
