@@ -17,7 +17,7 @@ from coexpose.sampling.diagnostics import effective_size
 from validation.cohorts import metals_and_deaths, telomeres
 
 R_BKMR = """
-d <- read.csv("{file}"); set.seed(1)
+d <- read.csv("{file}"); set.seed({seed})
 seconds <- system.time(fit <- suppressMessages(kmbayes(
   d$y, as.matrix(d[c({z})]), as.matrix(d[c({x})]), iter = {steps}, varsel = TRUE, verbose = FALSE,
   family = "{family}", id = d$id
@@ -31,7 +31,7 @@ d = np.genfromtxt("{file}", delimiter=",", names=True)
 z, x = (np.column_stack([d[name] for name in names]) for names in ([{z}], [{x}]))
 began = time.process_time()
 fit = kernelmix.fit(
-    d["y"], z, x, selection="component", chains=1, seed=1,
+    d["y"], z, x, selection="component", chains=1, seed={seed},
     draws={steps} * 4 // 5, warmup={steps} // 5,
 )
 seconds = time.process_time() - began
@@ -40,18 +40,21 @@ print(json.dumps(dict(seconds=[seconds], draws=draws.T.tolist())))
 """
 
 
-def peer_rate(package, file, exposures, covariates, steps, family="gaussian"):
+def peer_rate(package, file, exposures, covariates, steps, family, seed):
     run, code = (run_r, R_BKMR) if package == "bkmr" else (run_python, KERNELMIX)
     z, x = (json.dumps(names)[1:-1] for names in (exposures, covariates))
-    result = run(package, code.format(file=file, z=z, x=x, steps=steps, family=family))
+    result = run(package, code.format(file=file, z=z, x=x, steps=steps, family=family, seed=seed))
     if result is None:
         return None
     traces = [trace[None] for trace in np.array(result["draws"]) if trace.min() != trace.max()]
     return min(map(effective_size, traces)) / result["seconds"][0]
 
 
-def against(name, file, exposures, covariates, peers, link=None, subject=None):
-    """`peers` holds each one's iterations, our target, and its recorded ESS a second."""
+def against(name, file, exposures, covariates, peers, link=None, subject=None, seeds=(1,)):
+    """`peers` holds each one's iterations, our target, and its recorded ESS a second.
+
+    `seeds` are those of the peers' chains, of which only the quickest are worth repeating.
+    """
     study = cx.Study(file, "y", exposures, covariates, subject=subject)
     fit = partial(cx.bkmr, study, link=link, jobs=1)
     fit(seed=0, ess=20)
@@ -63,7 +66,8 @@ def against(name, file, exposures, covariates, peers, link=None, subject=None):
     )
     family = "binomial" if link else "gaussian"
     for peer, (steps, target, recorded) in peers.items():
-        theirs = peer_rate(peer, file, exposures, covariates, steps, family)
+        rates = [peer_rate(peer, file, exposures, covariates, steps, family, k) for k in seeds]
+        theirs = None if None in rates else float(np.median(rates))
         show(name, peer, ours, theirs, unit="ESS/s", target=target, recorded=recorded)
 
 
@@ -76,7 +80,7 @@ Z, W = [f"z{j}" for j in range(1, 8)], [f"w{j}" for j in range(1, 6)]
 
 def small():
     peers = {"bkmr": (6_000, 100, 0.96), "kernelmix": (2_000, 20, 3.2)}
-    against("153 x 7", SIMULATED / "sim_h2.csv", Z, W, peers)
+    against("153 x 7", SIMULATED / "sim_h2.csv", Z, W, peers, seeds=(1, 2, 3))
 
 
 def nhanes():

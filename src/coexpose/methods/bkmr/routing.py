@@ -115,8 +115,8 @@ def _fastest(route: Route, levels: list[_Level], evaluations: float) -> Route:
         return STEP_COST + rows + fine.cost + sweeps * evaluations * level.cost
 
     def cost_of_a_draw(choice: tuple[_Level, int]) -> float:
-        # Much of a state is forgotten in two sweeps, and the rest more slowly.
-        moved = 1 - 0.6 * np.exp(-choice[1] / 1.8) - 0.4 * np.exp(-choice[1] / 5)
+        # Most of a state is forgotten in a sweep or two, and a part of it much more slowly.
+        moved = 1 - 0.8 * np.exp(-choice[1] / 1.3) - 0.2 * np.exp(-choice[1] / 6)
         error = min(error_of(choice[0].values, fine.values), 10)
         # Chains also stick where the error is large.
         accepted = 2 * ndtr(-error * np.sqrt(moved / 2)) * np.exp(-(error**2) / 2)
