@@ -23,8 +23,9 @@ def _kernel_row(r: Array, roughness: float, point: Array, z: Array, start: int, 
             here, others = point[j], z[j, start:]
             smooth, rough = r[j] * (1 - roughness), 2 * r[j] * roughness
             for k in range(len(out)):
-                distance = abs(others[k] - here)
-                out[k] += distance * (smooth * distance + rough)
+                out[k] += smooth * (others[k] - here) ** 2
+            for k in range(len(out) if rough > 0 else 0):
+                out[k] += rough * abs(others[k] - here)
     # Numba's exp is not vectorised. This one is, and is good to 1e-13.
     for k in range(len(out)):
         x, value = min(out[k], 40.0) / -128, 0.0
