@@ -95,7 +95,7 @@ def rank(seconds):
 
 
 def command(options):
-    sizes = options.sizes or ["small"]  # a larger size adds only what `python` shows
+    sizes = options.sizes or list(ROWS)
     heading("Case", f"First run, {sizes[0]}", *(size.capitalize() for size in sizes), "Peak MB")
     for name in options.cases:
         case, runs = CASES[name], []
