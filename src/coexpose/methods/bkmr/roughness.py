@@ -3,7 +3,7 @@
 The Gaussian kernel is sure that h is smooth, so its intervals miss steep rises and steps. Effects
 therefore come from exp(-sum of r_j ((1 - w) d_j^2 + 2 w |d_j|)), whose roughness w runs from the
 Gaussian kernel at 0 to the exponential one at 1. As with the shared slope, selection does not
-depend on it: a rough kernel can pass off an idle exposure as noise.
+depend on it, so the chains keep the small basis that only a smooth kernel has.
 """
 
 from functools import partial
@@ -37,15 +37,13 @@ def roughened(
 ) -> tuple[Array, Array, Array]:
     """Each state's roughness, with the sigma and the columns' beta that go with it."""
     found = parallel_map(partial(chances, working), spaced(thetas, STATES), jobs)
-    roughness = stream(seed, 0, 0, 0, 0).choice(LEVELS, len(thetas), p=np.mean(list(found), axis=0))
+    roughness = stream(seed, 0, 1, 0, 0).choice(LEVELS, len(thetas), p=np.mean(list(found), axis=0))
 
     def redraw(state: int) -> tuple[float, Array]:
         if not roughness[state]:
             return sigmas[state], beta[state]
-        rng, given = (
-            stream(seed, 0, 0, state, 1),
-            Collapsed(working, thetas[state], roughness[state]),
-        )
+        rng = stream(seed, 0, 1, 1, state)
+        given = Collapsed(working, thetas[state], roughness[state])
         sigma = draw_sigma(working, given.normal, rng)
         slope = draw_slope(given.normal, sigma, rng)
         noise = sigma * rng.standard_normal((1, given.noise_size))
