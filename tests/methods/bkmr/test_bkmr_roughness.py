@@ -62,7 +62,7 @@ def study_of(h, **options):
 
 
 def test_a_step_is_found_rough_and_covered_and_a_plane_smooth():
-    study, truth = study_of(lambda a, b: 3.0 * (a > 0) + 2.0 * (b > 0))
+    study, truth = study_of(lambda a, b: 5 * (a > 0) + 10 / 3 * (b > 0))
     fits = [cx.bkmr(study, prior=cx.BkmrPrior(rough=rough), seed=1) for rough in (True, False)]
     rough, smooth = (
         truth.between(h["lower"], h["upper"]).mean() for h in (fit.predict() for fit in fits)
