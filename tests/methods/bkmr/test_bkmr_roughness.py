@@ -8,7 +8,7 @@ import pytest
 from scipy import special, stats
 
 import coexpose as cx
-from coexpose.methods.bkmr.roughness import LEVELS, roughened
+from coexpose.methods.bkmr.roughness import LEVELS, PRIOR, roughened
 from coexpose.methods.bkmr.surfaces import KernelSurface
 from tests.methods.bkmr.test_bkmr_likelihood import plain_kernel, plain_likelihood, working_model
 from tests.storage.kinds import SAVED
@@ -32,11 +32,13 @@ def test_rough_draws_are_the_normal_posterior(r, variance, roughness):
 
 
 def test_roughness_sigma_and_beta_come_from_their_posterior():
-    working, states = working_model(2, 60, True), 3_000
+    working, states = working_model(2, 60, True), 10_000
     theta = np.array([0.3, 0.1, 0, 2, 0.5])
     thetas, unset = np.tile(theta, (states, 1)), np.full((states, 3), np.nan)
     levels, sigmas, beta = roughened(working, thetas, unset[:, 0], unset, 1, 1)
-    expected = special.softmax([plain_likelihood(working, theta, level) for level in LEVELS])
+    expected = special.softmax(
+        np.log(PRIOR) + [plain_likelihood(working, theta, w) for w in LEVELS]
+    )
     assert stats.chisquare((levels[:, None] == LEVELS).sum(axis=0), states * expected).pvalue > 0.01
     assert np.isnan(sigmas[levels == 0]).all()  # smooth states keep the chain's draws
 

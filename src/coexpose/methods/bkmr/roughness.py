@@ -17,7 +17,9 @@ from coexpose.methods.bkmr.route import spaced
 from coexpose.methods.bkmr.working import Working, draw_sigma, draw_slope
 from coexpose.sampling.parallel import parallel_map, stream
 
-LEVELS = np.array([0.0, 0.05, 0.15, 0.35, 0.6, 1.0])  # of w, equally likely beforehand
+LEVELS = np.array([0.0, 0.05, 0.15, 0.35, 0.6, 1.0])  # of w
+# Weak effects say nothing of w, and would pay for a likelier roughness in wider intervals.
+PRIOR = np.array([0.8, 0.04, 0.04, 0.04, 0.04, 0.04])
 STATES = 8  # over which its posterior is averaged
 HOPELESS = 10.0  # a fall in the log-likelihood, after which rougher levels are not tried
 
@@ -29,7 +31,7 @@ def chances(working: Working, theta: Array) -> Array:
         values[k] = Collapsed(working, theta, level).value
         if values[k] < values.max() - HOPELESS:
             break
-    return softmax(values)
+    return softmax(values + np.log(PRIOR))
 
 
 def roughened(

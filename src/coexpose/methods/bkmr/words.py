@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from coexpose.methods.bkmr.prior import groups_of
+from coexpose.methods.bkmr.roughness import PRIOR
 
 if TYPE_CHECKING:
     from coexpose.methods.bkmr.fit import BkmrFit
@@ -47,8 +48,8 @@ def methods_paragraph(fit: "BkmrFit") -> str:
     if fit.roughness is not None:
         sentences.append(
             "So that intervals allow for steep rises and steps, the kernel's roughness was "
-            "estimated given the selection, on a grid from 0 (Gaussian) to 1 (exponential); its "
-            f"posterior mean was {fit.roughness.mean():.2f}."
+            "estimated given the selection, on a grid from 0 (Gaussian; prior probability "
+            f"{PRIOR[0]:g}) to 1 (exponential); its posterior mean was {fit.roughness.mean():.2f}."
         )
     if "sigma2" in sampled:
         scaled = ", with the outcome scaled by its residual SD" * prior.scale_outcome
