@@ -7,22 +7,18 @@ from typing import Literal, Unpack
 
 import numpy as np
 
-from coexpose.arrays import Array
 from coexpose.composite import splitting
 from coexpose.data.cohort import Cohort, Family
 from coexpose.data.study import Study, cohort_of
 from coexpose.errors import CoexposeWarning, InputError, check_choice
 from coexpose.imputation import imputing
 from coexpose.memory import check_memory
-from coexpose.methods.bkmr.basis import Terms
-from coexpose.methods.bkmr.dense import JITTER
 from coexpose.methods.bkmr.fit import BkmrFit
-from coexpose.methods.bkmr.model import Model, model_of
+from coexpose.methods.bkmr.model import model_of
 from coexpose.methods.bkmr.prior import BkmrPrior, Selection, density_of, groups_of, resolve
-from coexpose.methods.bkmr.roughness import roughened
+from coexpose.methods.bkmr.response import surface_of
 from coexpose.methods.bkmr.route import DENSE_ROWS, ERROR_LIMIT
 from coexpose.methods.bkmr.sampler import BkmrSampler
-from coexpose.methods.bkmr.surfaces import THREADED_ROWS, BasisSurface, KernelSurface
 from coexpose.regression.separation import separation_notes
 from coexpose.sampling.chains import ChainOptions, run_chains
 from coexpose.sampling.posterior import Posterior
@@ -83,7 +79,7 @@ def bkmr(
         error = _error(posterior)
     # Under a survey's weights, a rough kernel would fit the noise of the heavy rows.
     rough = prior.rough and not _surveyed(cohort)
-    surface, linear = _surface(model, posterior, jobs, rough=rough)
+    surface, linear = surface_of(model, posterior, jobs, rough=rough)
     return BkmrFit(
         cohort=cohort,
         posterior=replace(posterior, draws={k: posterior.draws[k] for k in posterior.labels}),
@@ -141,37 +137,3 @@ def _notes(error: float | None) -> tuple[str, ...]:
         f"{error:.2f}, and the limit is {ERROR_LIMIT}. Log skewed exposures, use fewer of them, "
         f"or fit {DENSE_ROWS:,} of the rows, which is exact.",
     )
-
-
-def _surface(
-    model: Model, posterior: Posterior, jobs: int | None, *, rough: bool
-) -> tuple[KernelSurface | BasisSurface, Array]:
-    """Draws of h, and the linear coefficients that go with each."""
-    working, draws = model.working, posterior.draws
-    states = max(int(posterior.ess), 50)
-    if "degrees" in draws:
-        terms = Terms(draws["nodes"], draws["values"], draws["degrees"])
-        coefficients = model.scale * posterior.pooled("h", 5 * states)
-        return BasisSurface(terms, coefficients), model.linear(
-            posterior.pooled("columns", 5 * states)
-        )
-    seed, roughness = posterior.seed, None
-    z = draws.get("pivots", working.z)
-    if model.family is None and z is working.z:
-        thetas, beta = posterior.pooled("theta", states), posterior.pooled("columns", states)
-        sigmas = np.sqrt(posterior.pooled("sigma2", states))
-        if rough:
-            jobs = jobs if len(working.weights) > THREADED_ROWS else 1
-            drawn = roughened(working, thetas, sigmas / model.scale, beta, seed, jobs)
-            roughness, sigmas, beta = drawn[0], model.scale * drawn[1], drawn[2]
-        targets = model.scale * (working.border[-1] - beta @ working.border[:-1])
-        rows, pairs = (working.weights, working.subject), 2
-    else:
-        # h was drawn at the rows or the pivots, and only has to be carried to other exposures.
-        thetas, beta, targets = (posterior.pooled(k, 3 * states) for k in ["theta", "columns", "h"])
-        variances = posterior.pooled("sigma2", 3 * states) if model.family is None else 1.0
-        sigmas, targets = np.sqrt(variances * thetas[:, -2]), model.scale * targets
-        thetas = np.column_stack([thetas[:, :-2], np.tile([1.0, 0.0], (len(thetas), 1))])
-        rows, pairs = (np.full(z.shape[1], 1 / JITTER), working.subject[:0]), 1
-    surface = KernelSurface(z, *rows, thetas, sigmas, targets, pairs, seed, roughness)
-    return surface, np.repeat(model.linear(beta), 2 * pairs, axis=0)

@@ -62,7 +62,7 @@ class KernelSurface:
 
     @cached_property
     def _paths(self) -> list[tuple[Array, Array, Array]]:
-        jobs = None if len(self.weights) > THREADED_ROWS else 1
+        jobs = jobs_for(len(self.weights), None)
         return list(parallel_map(self._path, range(len(self.thetas)), jobs))
 
     def _path(self, state: int) -> tuple[Array, Array, Array]:
@@ -85,6 +85,11 @@ class KernelSurface:
         right = np.vstack([self.targets[state], simulated]) * roots
         solved = cho_solve((factor.T, True), right.T, check_finite=False)
         return waves, heights, theta[-2] * roots * solved.T
+
+
+def jobs_for(rows: int, jobs: int | None) -> int | None:
+    """The workers among which to share states, each of which factorises the rows' kernel."""
+    return jobs if rows > THREADED_ROWS else 1
 
 
 def _spectrum(r: Array, roughness: float, rng: np.random.Generator) -> tuple[Array, Array]:
