@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from coexpose.methods.bkmr import route, routing
 from coexpose.methods.bkmr.basis import Plan, build_basis
 from coexpose.methods.bkmr.conditional import AtPivots
 from coexpose.methods.bkmr.dense import dense_likelihood, kernel
@@ -74,6 +75,19 @@ def test_the_basis_and_its_check_approach_the_dense_likelihood(subjects):
         )
         for pivots in (choose_pivots(working, chosen, 2) for chosen in (theta[None], states)):
             assert AtPivots(working, theta, pivots).value == pytest.approx(exact, abs=0.1)
+
+
+@pytest.mark.parametrize(("aim", "most_cost"), [(0.12, 300), (0.04, 400)])
+def test_pivots_that_miss_the_aim_replace_a_basis_beyond_the_limit(aim, most_cost, monkeypatch):
+    monkeypatch.setattr(route, "DENSE_ROWS", 100)
+    monkeypatch.setattr(routing, "MOST_TERMS", 10)
+    monkeypatch.setattr(routing, "MOST_COST", most_cost)
+    working, rng = working_model(1, 500, False), np.random.default_rng(2)
+    states = np.exp(rng.normal([-1, -2, -3, 1, -1], 0.4, (60, 5)))
+    first = routing.rough_route(working, states, 0.01, 0, 7)
+    chosen = routing.corrected_route(working, states, 0.01, first, 7, aim)
+    exact = [dense_likelihood(working, theta, 0.0)[0] for theta in states]
+    assert aim < np.std(chosen.values(chosen.fine, states) - exact) < route.ERROR_LIMIT
 
 
 def test_subjects_of_very_different_weight_are_interpolated_closely():

@@ -17,6 +17,7 @@ from coexpose.methods.bkmr.pivots import TOLERANCES, choose_pivots
 from coexpose.methods.bkmr.reduced import count_sizes, select_terms
 from coexpose.methods.bkmr.route import (
     DENSE,
+    ERROR_LIMIT,
     PIVOTED,
     Route,
     error_of,
@@ -87,9 +88,13 @@ def corrected_route(
     if dense and (_prefers_dense(working) or not accurate or aim < ERROR_AIM):
         levels.append(_Level(DENSE, _dense_cost(working), exact))
     elif not accurate and working.shape > 0:
+        # Pivots are dear. Short of the aim they pay only where the basis could not converge.
+        needed, in_basis = ERROR_LIMIT if error > ERROR_LIMIT else aim, levels
         for trial, level in _pivoted(route, states, checked):
-            if error_of(level.values, exact) <= aim:
-                return _fastest(trial, [*levels, level], evaluations)
+            if (error := error_of(level.values, exact)) <= needed:
+                route, levels, needed = trial, [*in_basis, level], error
+            if error <= aim:
+                break
     return _fastest(route, levels, evaluations)
 
 
