@@ -76,6 +76,22 @@ def test_a_step_is_found_rough_and_covered_and_a_plane_smooth():
     assert cx.bkmr(study_of(lambda a, b: a - b)[0], seed=1).roughness.mean() < 0.08
 
 
+def test_an_imputed_fit_does_not_report_one_copys_roughness():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(80, 2)), columns=["a", "b"])
+    table["y"] = rng.normal(4 * (table["a"] > 0))
+    study = cx.Study(table, "y", ["a", "b"], limits={"a": -1.0})
+    fit = cx.bkmr(study, imputations=3, seed=1, ess=50)
+    assert len({copy.roughness.mean() for copy in fit.copies}) > 1
+    sentences = {
+        sentence
+        for one in (fit, *fit.copies)
+        for sentence in one.methods_paragraph().split(". ")
+        if "roughness" in sentence
+    }
+    assert len(sentences) == 1
+
+
 def test_survey_weights_keep_the_gaussian_kernel():
     study, _ = study_of(lambda a, b: a - b, survey=cx.Survey(weights="weight"))
     assert cx.bkmr(study, seed=1, ess=50).roughness is None

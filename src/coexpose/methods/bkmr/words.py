@@ -46,10 +46,11 @@ def methods_paragraph(fit: "BkmrFit") -> str:
             f"had an SD of {prior.shared_slope:g} times the standard error of a single slope."
         )
     if fit.roughness is not None:
+        # No estimate is given, since an imputed fit quotes the paragraph of its first copy.
         sentences.append(
             "So that intervals allow for steep rises and steps, the kernel's roughness was "
             "estimated given the selection, on a grid from 0 (Gaussian; prior probability "
-            f"{PRIOR[0]:g}) to 1 (exponential); its posterior mean was {fit.roughness.mean():.2f}."
+            f"{PRIOR[0]:g}) to 1 (exponential)."
         )
     if "sigma2" in sampled:
         scaled = ", with the outcome scaled by its residual SD" * prior.scale_outcome
