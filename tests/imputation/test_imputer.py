@@ -123,6 +123,33 @@ def test_copies_keep_a_curve_and_a_product_that_a_linear_imputer_would_flatten()
     np.testing.assert_allclose(np.mean(found, axis=0), 0.5, atol=0.07)
 
 
+def test_copies_keep_a_response_that_turns_at_its_limit():
+    """Splines alone would run on below the limit as they do above it."""
+    found = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        data = exposures(rng, 400)
+        data["y"] = 0.6 * data["b"].abs() + rng.normal(size=400)
+        copies = cx.impute(cx.Study(data, "y", NAMES, limits={"b": 0.0}), 5, seed=1)
+        slopes = [
+            np.polyfit(*t.loc[t["b"] < 0, ["b", "y"]].T.values, 1)[0] for t in [data, *copies]
+        ]
+        found.append([slopes[0], np.mean(slopes[1:])])
+    whole, imputed = np.mean(found, axis=0)
+    assert imputed == pytest.approx(whole, rel=0.25)
+
+
+def test_the_running_predictors_match_their_terms_with_a_modifier_and_several_categories():
+    rng = np.random.default_rng(1)
+    data = exposures(rng, 300).assign(sex=np.resize(["f", "m"], 300))
+    eta = data.eval("a * c + b**2") * np.resize([1, -1], 300)
+    data["y"] = (np.outer(eta, [0, 1, -1]) + rng.gumbel(size=(300, 3))).argmax(axis=1)
+    chain = warmed(cx.Study(data, "y", NAMES, modifier="sex", family="multinomial", limits=LIMITS))
+    assert len(chain.predictors) == 2
+    for outcome in chain.predictors:
+        np.testing.assert_allclose(outcome.eta, predictor_at(outcome, chain.atoms), atol=1e-8)
+
+
 @pytest.mark.parametrize("family", ["binomial", "poisson", "negbin", "multinomial", "survival"])
 def test_every_family_is_near_its_uncensored_fit(family):
     rng, n = np.random.default_rng(1), 1000

@@ -58,7 +58,7 @@ def test_pooling_is_rubins_with_barnard_and_rubins_degrees_of_freedom(study, cop
     exact = [slopes.mean(), total**0.5, *stats.t(df, slopes.mean(), total**0.5).interval(0.95)]
     np.testing.assert_allclose(row[["estimate", "se", "lower", "upper"]], exact)
     per_sd = fit.coefficients().loc["lead", ["estimate", "se", "lower", "upper"]]
-    np.testing.assert_allclose(per_sd / fit.cohort.centre_and_scale[1][0], exact, rtol=0.01)
+    np.testing.assert_allclose(per_sd / fit.cohort.centre_and_scale[1][0], exact, rtol=1e-6)
     assert fit.imputation()["share"]["coefficients", "lead"] == pytest.approx(share)
 
 
@@ -126,6 +126,35 @@ def test_every_method_pools_every_table(study, copies, method, options):
     assert pooled["estimate"] == pytest.approx(each[:, 0].mean())
     assert pooled["se"] > 0.95 * each[:, 1].mean()
     assert fit.importance()["importance"].between(0, 1).all()
+
+
+@pytest.mark.parametrize(("method", "options"), [("qgcomp", {"bootstrap": 400}), ("plsi", {})])
+def test_copies_that_share_the_resamples_give_the_same_interval(method, options):
+    """Identical copies add no variance, so the pooled fit must be that of one."""
+    table = cx.demo_cohort(400).dropna(subset=["sbp", "bmi", *METALS])
+    fit, roles = getattr(cx, method), {"limits": {"lead": 0.9}}
+    whole = fit(study_of(table), seed=1, **options).overall().loc[0.75]
+    pooled = fit(study_of(table, **roles), imputations=[table] * 20, seed=1, **options)
+    assert f"from {options.get('bootstrap', 500) // 10} bootstrap" in pooled.methods_paragraph()
+    row = pooled.overall().loc[0.75]
+    assert row["estimate"] == pytest.approx(whole["estimate"])
+    assert row["se"] == pytest.approx(whole["se"], rel=0.15)
+    assert (row["upper"] - row["estimate"]) / row["se"] < 1.975
+
+
+def test_wqs_shows_the_range_of_its_weights_over_the_splits_of_all_copies(study, copies):
+    fit = cx.wqs(study, holdouts=50, imputations=copies, seed=1)
+    draws = np.vstack([copy.weight_draws for copy in fit.copies])
+    assert draws.shape == (5 * 20, 3)
+    table = fit.weights(level=0.8)
+    np.testing.assert_allclose(table["estimate"], fit.importance()["weight"])
+    np.testing.assert_allclose(table[["lower", "upper"]].T, np.quantile(draws, [0.1, 0.9], axis=0))
+
+
+@pytest.mark.filterwarnings("ignore::coexpose.errors.ConvergenceWarning")
+def test_the_methods_paragraph_judges_all_the_copies(study, copies):
+    fit = cx.bkmr(study, imputations=copies[:2], seed=1, jobs=1, **SHORT)
+    assert fit.status in fit.methods_paragraph()
 
 
 def test_non_detects_are_imputed_by_default_or_substituted_on_request(data):

@@ -4,7 +4,7 @@ import pytest
 from coexpose.data.units import Units
 from coexpose.errors import InputError
 from coexpose.numerics.identifiability import AliasedError
-from coexpose.sampling.bootstrap import replicate
+from coexpose.sampling.bootstrap import replicate, shared_among
 
 RESAMPLES = 20_000
 ERROR = 4 * np.sqrt(2 / RESAMPLES)  # four standard errors of a variance, relative to it
@@ -68,3 +68,12 @@ def test_jobs_and_batches_do_not_change_the_result_and_failures_are_counted():
 def test_many_failures_are_refused_with_their_reason():
     with pytest.raises(InputError, match="'race' is aliased"):
         replicate(fail_below(0.5), 50, title="t", terms=["lead", "race"], seed=1, jobs=1)
+
+
+def test_an_imputed_copy_is_refused_only_on_the_full_number_of_resamples():
+    with shared_among(20):
+        runs = [replicate(fail_below(0.12), 100, title="t", seed=k, jobs=1) for k in range(30)]
+        with pytest.raises(InputError, match="of 100 resamples"):
+            replicate(fail_below(0.5), 100, title="t", seed=1, jobs=1)
+    assert {run.total for run in runs} == {10, 100}
+    assert replicate(fail_below(0), 100, title="t", seed=1, jobs=1).df == 99

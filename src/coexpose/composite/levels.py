@@ -1,14 +1,13 @@
 """One cohort for each level of the modifier, with its share of the imputed values."""
 
 from dataclasses import replace
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort, Variable
-from coexpose.errors import check_whole
+from coexpose.imputation.wrapper import needs_copies
 
 if TYPE_CHECKING:
     from coexpose.imputation.copies import Fills
@@ -25,21 +24,12 @@ def level_studies(
     """All rows are imputed together, by a model in which each level has effects of its own."""
     assert cohort.modifier is not None
     count = len(cohort.modifier.levels)
-    counted = imputations is None or isinstance(imputations, Real)
-    if counted and imputations is not None:
-        check_whole("imputations", imputations, 2)
-    if counted and not gaps & set(cohort.features):
+    if not needs_copies(cohort, imputations, gaps):
         return [(cohort.subgroup(k), None) for k in range(count)]
 
     from coexpose.imputation import copies
 
-    if counted:
-        cohort = copies.one_row_each(cohort)
-        chain = copies.start_chain(cohort, seed)
-        fills = copies.draw_fills(chain, imputations or copies.default_number(sampled), progress)
-    else:
-        copies.require_holes(cohort)
-        fills = copies.read_fills(cohort, imputations)
+    cohort, fills = copies.choose_fills(cohort, imputations, seed, progress, sampled)
     # Every level's effects are between the quantiles of everyone's completed exposures.
     whole = replace(copies.typical(cohort, fills), substituted=cohort.substituted)
     assert cohort.modifier is not None

@@ -83,6 +83,9 @@ class Chain:
                 for column, atoms in zip(block.places, own, strict=True):
                     rows = np.flatnonzero(np.isin(units, column.open))
                     self.gaps.append(Gap(column, block, atoms[0], rows, units))
+        self.filled = np.zeros((len(self.gaps), cohort.n), bool)
+        for filled, gap in zip(self.filled, self.gaps, strict=True):
+            filled[gap.rows] = True
 
     def sweep(self) -> None:
         """The first sweeps leave out the outcome, and the next ones climb to its model's mode.
@@ -107,23 +110,19 @@ class Chain:
         eta = np.array([predictor.eta for predictor in self.predictors])
         for block, cells in self.holes:
             latent = block.w, block.residuals, block.precision
-            slopes = self.atoms[: weights.shape[2]].T @ weights.transpose(0, 2, 1)
-            model = weights, slopes, rows, self.predictors[0].precision
+            model = weights, rows, self.predictors[0].precision
             refill(self.rng, cells, *latent, self.atoms, *model, eta)
         for predictor, values in zip(self.predictors, eta, strict=True):
             predictor.eta = values
 
-    def monitors(self) -> list[float]:
+    def monitors(self) -> Array:
         """Of each variable's imputed values: their sum, and their products with the outcome."""
-        found, first = [], self.predictors[0]
-        y = first.rows[0]
-        for gap in self.gaps:
-            if len(gap.rows):
-                values, near = self.atoms[gap.atom][gap.rows], y[gap.rows]
-                found += [values.sum(), values @ near - values.sum() * near.sum() / len(near)]
-        if isinstance(first, outcome.Gaussian) and len(first.below):
-            found.append(y[first.below].sum())
-        return found
+        first, filled = self.predictors[0], self.filled
+        y, values = first.rows[0], self.atoms[[gap.atom for gap in self.gaps]] * filled
+        sums = values.sum(axis=1)
+        products = values @ y - sums * (filled @ y) / np.maximum(filled.sum(axis=1), 1)
+        own = y[first.below].sum() if isinstance(first, outcome.Gaussian) else 0.0
+        return np.concatenate([sums, products, [own]])
 
     def values(self) -> dict[str, Array]:
         """The incomplete variables as they are now filled, by name."""
@@ -190,19 +189,15 @@ def _terms(
     """Curves, exposures' products, and exposures by categories, weights, time and modifier."""
     lines = {name: atoms[atoms < linear] for name, atoms in places.items()}
     bends = {name: atoms[atoms >= linear] for name, atoms in places.items()}
-    censored = [v.name for v in variables if v.censored.any()]
-    terms = [
-        (atom, 0, outcome.HIDDEN_BEND if kind == 0 and name in censored else kind)
-        for name, atoms in bends.items()
-        for kind, atom in enumerate(atoms)
-    ]
+    terms = [(atom, 0, kind) for atoms in bends.values() for kind, atom in enumerate(atoms)]
     for a, b in combinations(cohort.names, 2):
         terms += product(lines[a], lines[b], [outcome.PRODUCT])
     design = [v.name for v in (cohort.weights, cohort.visit) if v]
     for other, name in product(variables[len(cohort.names) :], cohort.names):
         if cohort.modifier and other.name == cohort.modifier.name:
             terms += product(lines[name], lines[other.name], [outcome.BY_MODIFIER])
-            terms += product(bends[name][:2], lines[other.name], [outcome.BY_COVARIATE])
+            main = np.r_[bends[name][:2], bends[name][outcome.HINGE :]]
+            terms += product(main, lines[other.name], [outcome.BY_COVARIATE])
         elif other.name in design or is_category(other):
             terms += product(lines[name], lines[other.name], [outcome.BY_COVARIATE])
     return np.array(terms, np.int64).reshape(-1, 3)

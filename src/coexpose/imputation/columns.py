@@ -10,29 +10,34 @@ from coexpose.arrays import Array
 from coexpose.data.cohort import Variable
 from coexpose.numerics.splines import cubic_regression_spline
 
-CURVES = 5  # functions beside the straight line
+SPLINES = 5  # functions beside the straight line
 FEWEST_FOR_CURVES = 11  # distinct values
 CURVE_REACH = 3.0  # the curves are straight beyond so many SDs, and tabulated within
-_GRID = 120
+CURVE_GRID = np.linspace(-CURVE_REACH, CURVE_REACH, 121)
+_TYPICAL = special.softmax(-(CURVE_GRID**2) / 2.5)  # a standard normal with heavier tails
 _LOG_UNLESS = 2.0  # how much likelier, in log units, a column's own scale must be than the log
 
 
 @cache
-def curve_table() -> Array:
-    """(curves, grid) natural splines, the smoothest first.
-
-    They are orthonormal, and orthogonal to a line, over a standard normal with heavier tails.
-    """
-    grid = np.linspace(-CURVE_REACH, CURVE_REACH, _GRID + 1)
-    basis = cubic_regression_spline(grid, CURVES + 2)
-    values, weights = basis(grid), np.exp(-(grid**2) / 2.5)
-    axes = linalg.eigh(basis.penalty, (values.T * weights) @ values / weights.sum())[1]
+def splines() -> Array:
+    """(splines, grid), the smoothest first: natural, orthonormal and orthogonal to a line."""
+    basis = cubic_regression_spline(CURVE_GRID, SPLINES + 2)
+    values = basis(CURVE_GRID)
+    axes = linalg.eigh(basis.penalty, (values.T * _TYPICAL) @ values)[1]
     return np.ascontiguousarray((values @ axes[:, 2:]).T)
 
 
-def curves(z: Array) -> Array:
-    table, position = curve_table(), (z + CURVE_REACH) * (_GRID / (2 * CURVE_REACH))
-    left = np.minimum(np.maximum(position, 0), _GRID - 1).astype(np.intp)
+def hinge(limit: float) -> Array:
+    """(grid,) a change of slope at the limit, less its straight part. At 0 its SD is about 1."""
+    values = 3 * np.minimum(CURVE_GRID - limit, 0)
+    slope = _TYPICAL @ (values * CURVE_GRID) / (_TYPICAL @ CURVE_GRID**2)
+    return values - _TYPICAL @ values - slope * CURVE_GRID
+
+
+def curves(z: Array, table: Array) -> Array:
+    steps = len(CURVE_GRID) - 1
+    position = (z + CURVE_REACH) * (steps / (2 * CURVE_REACH))
+    left = np.minimum(np.maximum(position, 0), steps - 1).astype(np.intp)
     below = table.take(left, axis=1)
     return below + (position - left) * (table.take(left + 1, axis=1) - below)
 
@@ -48,6 +53,7 @@ class Column(ABC):
     low: Array  # (units, k) what each is known to lie above
     high: Array  # and below; the two are equal where it is known
     linear: int  # how many of its atoms may multiply others; curves follow them
+    curves = np.empty((0, len(CURVE_GRID)))  # tabulated over its linear atom
 
     def __init__(self, variable: Variable) -> None:
         self.variable, self.open = variable, np.flatnonzero(holes(variable))
@@ -138,7 +144,12 @@ class Amount(Column):
         self.low, self.high = np.where(exact, high, -np.inf)[:, None], high[:, None]
         analysed = self._analysed(self.start)
         self.mean, self.sd = analysed.mean(), analysed.std()
-        self.curved = len(np.unique(analysed)) >= FEWEST_FOR_CURVES
+        if len(np.unique(analysed)) >= FEWEST_FOR_CURVES:
+            self.curves = splines()
+            # Non-detects show their mean outcome well, which splines would tie to the curve above.
+            if below.any():
+                limit = np.median(self.standardised(self.high[below]))
+                self.curves = np.vstack([self.curves, hinge(limit)])
 
     def _analysed(self, latent: Array) -> Array:
         w = self.centre + self.scale * latent[:, 0]
@@ -155,7 +166,7 @@ class Amount(Column):
 
     def atoms(self, latent: Array) -> Array:
         z = self.standardised(latent)
-        return np.concatenate([z[None], curves(z)]) if self.curved else z[None]
+        return np.vstack([z, curves(z, self.curves)])
 
 
 def column_of(variable: Variable, rng: np.random.Generator) -> Column:
@@ -180,7 +191,7 @@ def known_atoms(variable: Variable) -> tuple[Array, int]:
     terms /= terms.std(axis=1, keepdims=True)
     if variable.knots or len(np.unique(variable.values)) < FEWEST_FOR_CURVES:
         return terms, len(terms)
-    return np.vstack([terms, curves(terms[0])]), 1
+    return np.vstack([terms, curves(terms[0], splines())]), 1
 
 
 def _far_from_normal(values: Array) -> bool:

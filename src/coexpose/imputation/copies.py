@@ -2,9 +2,10 @@
 
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from numbers import Real
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -39,9 +40,31 @@ class Fills:
     supplied: bool = False  # by the user
 
 
-def default_number(samples: bool) -> int:
-    """Fewer for a sampler, where each copy costs a chain that is long enough for R-hat."""
-    return IMPUTATIONS // 2 if samples else IMPUTATIONS
+def choose_fills(
+    cohort: Cohort,
+    imputations: Any,
+    seed: int,
+    progress: bool | None,
+    samples: bool,
+    check: Callable[[Cohort], None] = lambda _: None,
+) -> tuple[Cohort, Fills]:
+    """The fills that `imputations` asks for, and the cohort whose rows they belong to.
+
+    `check` is shown a completed cohort before any long wait, for the imputer or for a sampler.
+    """
+    if imputations is None or isinstance(imputations, Real):
+        cohort = one_row_each(cohort)
+        chain = start_chain(cohort, seed)
+        check(typical(cohort, Fills([chain.values()])))
+        # Fewer for a sampler, where each copy costs a chain that is long enough for R-hat.
+        usual = IMPUTATIONS // 2 if samples else IMPUTATIONS
+        return cohort, draw_fills(chain, cast(int, imputations or usual), progress)
+    require_holes(cohort)
+    drawn = isinstance(imputations, Fills)  # a subgroup's share of everyone's
+    fills = imputations if drawn else read_fills(cohort, imputations)
+    if samples:
+        check(typical(cohort, fills))
+    return cohort, fills
 
 
 def incomplete(cohort: Cohort) -> list[Variable]:

@@ -103,6 +103,8 @@ class ImputedFit(MixtureFit):
         return [first, *(copy.aligned(first) for copy in rest)]
 
     def _pooled(self, name: str) -> Callable[..., Any]:
+        if (joined := self.copies[0].joined(self.copies[1:], name)) is not None:
+            return getattr(joined, name)
         own = getattr(self.copies[0], name)
 
         @wraps(own)
@@ -231,9 +233,11 @@ class ImputedFit(MixtureFit):
             " The first copy was run from dispersed starts and each other as one more chain, with "
             "R-hat judged within copies and effective sample sizes summed over them."
         )
+        first = self.copies[0]
         return (
-            f"{self.copies[0].methods_paragraph()} Non-detects and missing values in {names} "
-            f"{how}. The model was fitted to each copy, and the results pooled with Rubin's "
+            f"{first.methods_paragraph().replace(first.status, self.status)} Non-detects and "
+            f"missing values in {names} {how}. The model was fitted to each copy as described, "
+            "and the results pooled with Rubin's "
             f"variance.{chains * (self.posterior is not None)}"
         )
 

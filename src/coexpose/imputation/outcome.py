@@ -11,12 +11,12 @@ from scipy import special
 
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
-from coexpose.imputation.columns import CURVES
+from coexpose.imputation.columns import SPLINES
 from coexpose.imputation.terms import draw_terms, evaluate
 
 SIZES = np.array([0.0, 0.03, 0.1, 0.3, 1.0])  # SDs of a coefficient, in those of a Gaussian outcome
-# Kinds of term, each of which learns its own mix of sizes. The curves' kinds are 0, 1, ...
-PRODUCT, BY_COVARIATE, HIDDEN_BEND, BY_MODIFIER = range(CURVES, CURVES + 4)
+# Kinds of term, each of which learns its own mix of sizes. The splines' kinds are 0, 1, ...
+HINGE, PRODUCT, BY_COVARIATE, BY_MODIFIER = range(SPLINES, SPLINES + 4)
 _POISSON = 1e8  # a negative binomial of this size is Poisson
 _WEAK = 0.5, 0.005  # shape and rate of the prior on a variance
 
@@ -39,6 +39,7 @@ class Predictor:
         self.eta, self.precision = np.zeros(n), 0.0
         self.slopes, self.coefficients = np.zeros(structure.linear), np.zeros(terms)
         self.chosen = np.zeros(terms, np.int64)
+        self.axes = np.eye(structure.linear)
         self.slope_sd = np.array([min(2.5, np.sqrt(n) / structure.linear)])
         groups = 0 if structure.groups is None else structure.groups.max() + 1
         self.intercepts, self.group_variance = np.zeros(groups), 0.3
@@ -49,18 +50,20 @@ class Predictor:
         self.prior[PRODUCT] = [1.0, 0.2, 0.2, 3.0, 0.2]
         self.prior[BY_MODIFIER, :-1] = 0.0
         self.chosen[structure.terms[:, 2] == BY_MODIFIER] = len(SIZES) - 1
-        # The data say little of a bend below a limit. Small sizes would straighten a real one,
-        # and without the size zero a straight line would level off there.
-        self.prior[HIDDEN_BEND] = [1.0, 0.0, 0.0, 3.0, 1.0]
+        # The data say little of a bend below a limit, so small sizes would straighten a real one.
+        self.prior[HINGE] = [0.0, 0.0, 0.0, 1.0, 0.0]
 
     def update(self, rng: np.random.Generator, atoms: Array, climbing: bool, smooth: bool) -> None:
         """While `smooth`, a curve has its main bend and no other wiggle."""
         self.refresh(rng)
-        self._draw_slopes(rng, atoms[: self.structure.linear], climbing)
+        lines = atoms[: self.structure.linear]
+        if smooth:
+            self.axes = np.linalg.eigh(lines @ lines.T)[1]
+        self._draw_slopes(rng, lines, climbing)
         terms, counts = self.structure.terms, self.prior.copy()
         np.add.at(counts, (terms[:, 2], self.chosen), 1)
         if smooth:
-            counts[1:CURVES] = SIZES == 0
+            counts[1:SPLINES] = SIZES == 0
         with np.errstate(divide="ignore"):
             shares = np.log(rng.standard_gamma(counts))
         state = self.coefficients, self.chosen, self.eta
@@ -73,7 +76,7 @@ class Predictor:
 
     def _draw_slopes(self, rng: np.random.Generator, atoms: Array, climbing: bool) -> None:
         """Along uncorrelated directions, so that correlated exposures do not slow the chain."""
-        axes = np.linalg.eigh(atoms @ atoms.T)[1]
+        axes = self.axes
         turned, slopes = np.vstack([atoms[:1], axes.T @ atoms]), self.slopes @ axes
         terms = np.zeros((len(slopes), 3), np.int64)
         terms[:, 0] = np.arange(1, len(turned))

@@ -20,7 +20,7 @@ def share_of(added: Array, total: Array) -> Array:
     return np.divide(added, total, out=np.zeros_like(total), where=total != 0)
 
 
-def degrees_of_freedom(share: Array, copies: int, complete: float = np.inf) -> Array:
+def degrees_of_freedom(share: Array, copies: int, complete: Array | float = np.inf) -> Array:
     """Barnard and Rubin's (1999), where `share` of the variance is due to imputation."""
     share = np.clip(share, 1e-9, 1 - 1e-9)
     observed = (1 - 2 / (complete + 3)) * complete * (1 - share)
@@ -68,10 +68,15 @@ def pool_intervals(
     estimate: Array, se: Array, lower: Array, upper: Array, level: float
 ) -> Interval:
     """From (copies, m) columns. Each side is widened on its own, which keeps a skew."""
-    mean, added = estimate.mean(axis=0), between(estimate)
+    mean, added, tail = estimate.mean(axis=0), between(estimate), (1 + level) / 2
     total = (se**2).mean(axis=0) + added
-    z = special.ndtri((1 + level) / 2)
-    t = special.stdtrit(degrees_of_freedom(share_of(added, total), len(estimate)), (1 + level) / 2)
+    # Symmetric limits beyond the normal's are Student's, and so show the copies' own df.
+    widths = share_of(upper - estimate, se)
+    student = np.isclose(widths, share_of(estimate - lower, se), rtol=1e-7).all(axis=0)
+    student &= widths.min(axis=0) > special.ndtri(tail) * (1 + 1e-6)
+    z = np.where(student, widths, special.ndtri(tail))
+    complete = np.where(student, special.stdtridf(tail, z.max(axis=0)), np.inf)
+    t = special.stdtrit(degrees_of_freedom(share_of(added, total), len(estimate), complete), tail)
     below, above = (
         t * np.sqrt((((end - estimate) / z) ** 2).mean(axis=0) + added) for end in (lower, upper)
     )

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from coexpose.data.cohort import Cohort
 from coexpose.imputation.diagnostics import side_by_side, within_copies
 from coexpose.results.mixture import MixtureFit
+from coexpose.sampling.bootstrap import shared_among
 from coexpose.sampling.chains import Relay
 from coexpose.sampling.diagnostics import RHAT_LIMIT
 from coexpose.sampling.parallel import count_jobs, parallel_map, stream
@@ -50,7 +51,12 @@ class Job:
 
 def fit_each(job: Job) -> tuple[list[MixtureFit], None]:
     """In turn, since a method that resamples has its own use for the workers."""
-    return job.each(lambda number: job.one(number, progress=False), 0, 1), None
+
+    def work(number: int) -> MixtureFit:
+        with shared_among(len(job.cohorts)):
+            return job.one(number, progress=False)
+
+    return job.each(work, 0, 1), None
 
 
 def sample_each(job: Job) -> tuple[list[MixtureFit], Posterior]:

@@ -15,7 +15,7 @@ from numba import njit
 from coexpose.arrays import Array
 from coexpose.numerics.random import categorical
 
-_FAST = {"reassoc", "contract"}  # sums may be vectorised; infinities keep their meaning
+SUMS = {"reassoc", "contract"}  # sums may be vectorised; infinities keep their meaning
 _LONGEST_CLIMB = 0.5
 
 
@@ -42,7 +42,7 @@ def evaluate(rows: Array, precision: float, eta: Array) -> Array:
     return out
 
 
-@njit(cache=True, nogil=True, fastmath=_FAST)
+@njit(cache=True, nogil=True, fastmath=SUMS)
 def _moments(first: Array, second: Array, state: Array) -> tuple[float, float, float]:
     height, slope, bend = 0.0, 0.0, 0.0
     for i in range(len(first)):

@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Callable, Collection, Sequence
 from functools import wraps
-from numbers import Integral
+from numbers import Real
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -41,17 +41,13 @@ def imputing(*, besides: Collection[str] = ()) -> Callable[[Method], Method]:
         @wraps(method)
         def wrapped(study: Any, *arguments: Any, imputations: Any = None, **options: Any) -> Any:
             cohort = cohort_of(study)
-            counted = imputations is None or isinstance(imputations, int | float | Integral)
-            if counted and imputations is not None:
-                check_whole("imputations", imputations, 2)
-            if counted and not (GAPS - set(besides)) & set(cohort.features):
+            if not needs_copies(cohort, imputations, GAPS - set(besides)):
                 return method(study, *arguments, **options)
 
             def fit(copy: Cohort, **changed: Any) -> MixtureFit:
                 return method(copy, *arguments, **changed)
 
-            number, tables = (imputations, None) if counted else (None, imputations)
-            pooled = _pooled_fit(fit, cohort, number, tables, options, bool(chain_options))
+            pooled = _pooled_fit(fit, cohort, imputations, options, bool(chain_options))
             return pooled.warn_unless_converged()
 
         extra = inspect.Parameter("imputations", inspect.Parameter.KEYWORD_ONLY, default=None)
@@ -65,11 +61,19 @@ def imputing(*, besides: Collection[str] = ()) -> Callable[[Method], Method]:
     return decorate
 
 
+def needs_copies(cohort: Cohort, imputations: Any, gaps: set[str]) -> bool:
+    """Whether the cohort has any of the `gaps`, or else the user has given completed tables."""
+    if isinstance(imputations, Real):
+        check_whole("imputations", imputations, 2)
+    elif imputations is not None:
+        return True
+    return bool(gaps & set(cohort.features))
+
+
 def _pooled_fit(
     fit: Callable[..., MixtureFit],
     observed: Cohort,
-    number: int | None,
-    tables: Any,
+    imputations: Any,
     options: dict[str, Any],
     samples: bool,
 ) -> MixtureFit:
@@ -77,23 +81,14 @@ def _pooled_fit(
     from coexpose.imputation import copies, runs
     from coexpose.imputation.fit import ImputedFit
 
-    seed = resumed_seed(options)
-    if tables is None:
-        cohort = copies.one_row_each(observed)
-        chain = copies.start_chain(cohort, seed)
+    def check(rough: Cohort) -> None:
         with warnings.catch_warnings(action="ignore"), checks_only():
-            rough = copies.Fills([chain.values()])
-            fit(copies.typical(cohort, rough), **options | {"seed": seed})
-        number = number or copies.default_number(samples)
-        fills = copies.draw_fills(chain, number, options.get("progress"))
-    else:
-        copies.require_holes(observed)
-        drawn = isinstance(tables, copies.Fills)  # a subgroup's share of everyone's
-        cohort, fills = observed, tables if drawn else copies.read_fills(observed, tables)
-        if samples:
-            with warnings.catch_warnings(action="ignore"), checks_only():
-                fit(copies.typical(cohort, fills), **options | {"seed": seed})
+            fit(rough, **options | {"seed": seed})
 
+    seed = resumed_seed(options)
+    cohort, fills = copies.choose_fills(
+        observed, imputations, seed, options.get("progress"), samples, check
+    )
     typical = copies.typical(cohort, fills)
     job = runs.Job(fit, [typical.filled(values) for values in fills.values], options, seed)
     with warnings.catch_warnings(record=True, action="always") as caught:

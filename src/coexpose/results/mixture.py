@@ -74,6 +74,10 @@ class MixtureFit(Fit):
         """With arbitrary choices, such as clusters, made as in `first`, so that tables pool."""
         return self
 
+    def joined(self, others: Sequence[Self], table: str) -> Self | None:
+        """One fit with all the copies' draws, for a `table` that Rubin's rules would get wrong."""
+        return None
+
     @property
     def parts(self) -> pd.Index | None:
         """The leading index level, such as `category`, of a fit with several response functions."""

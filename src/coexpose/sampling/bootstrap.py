@@ -4,8 +4,11 @@ A resample is a multiplier for each row, so no data are copied: `family.resample
 it on top of the frequencies and sampling weights that the rows already have.
 """
 
+import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +22,20 @@ from coexpose.sampling.parallel import choose_seed, parallel_map, stream
 from coexpose.sampling.progress import progress_bar
 
 MOST_FAILED = 0.2  # beyond this share, the refits that are left are no fair sample
+FEWEST_SHARED = 10  # resamples for one imputed copy
+_COPIES = ContextVar("copies", default=1)
+
+
+@contextmanager
+def shared_among(copies: int) -> Iterator[None]:
+    """For the fit of an imputed copy. Pooling averages the copies' variances, so that together
+    they need hardly more resamples than one fit does. They get twice as many.
+    """
+    token = _COPIES.set(copies)
+    try:
+        yield
+    finally:
+        _COPIES.reset(token)
 
 
 @dataclass(frozen=True)
@@ -26,12 +43,16 @@ class Refits:
     values: Array  # (successful refits, ...)
     failed: int
     seed: int
+    df: int  # of their variance, once any imputed copies are pooled
+
+    @property
+    def total(self) -> int:
+        return len(self.values) + self.failed
 
     @property
     def notes(self) -> tuple[str, ...]:
         """For the fit's notes."""
-        total = len(self.values) + self.failed
-        note = f"{self.failed} of {total} resamples could not be fitted, and were left out."
+        note = f"{self.failed} of {self.total} resamples could not be fitted, and were left out."
         return (note,) if self.failed else ()
 
 
@@ -52,11 +73,12 @@ def replicate(
     A `FitError` counts as a failure; too many are refused, with the commonest reason worded in
     the design's `terms`. Choose `batch` so that a task takes about a tenth of a second.
     """
-    chosen = choose_seed(seed)
+    chosen, copies = choose_seed(seed), _COPIES.get()
+    share = min(number, max(FEWEST_SHARED, math.ceil(2 * number / copies)))
 
-    def attempt(first: int) -> list[Array | FitError]:
+    def attempt(numbers: range) -> list[Array | FitError]:
         results: list[Array | FitError] = []
-        for k in range(first, min(first + batch, number)):
+        for k in numbers:
             try:
                 results.append(work(stream(chosen, k)))
             except FitError as error:
@@ -65,18 +87,21 @@ def replicate(
 
     values, failures = [], []
     with progress_bar(title, progress) as update:
-        for results in parallel_map(attempt, range(0, number, batch), jobs, processes=processes):
-            values += [result for result in results if not isinstance(result, FitError)]
-            failures += [result for result in results if isinstance(result, FitError)]
-            done = len(values) + len(failures)
-            update(done / number, f"{done} of {number} resamples")
-    if len(failures) > MOST_FAILED * number:
-        reasons = Counter(str(e) if terms is None else e.explain(terms) for e in failures)
-        raise InputError(
-            f"{title}: {len(failures)} of {number} resamples could not be fitted, so the data are "
-            f"too sparse for this model. The commonest reason: {reasons.most_common(1)[0][0]}"
-        )
-    return Refits(np.array(values), len(failures), chosen)
+        # In a small share, too many may fail by chance, so it takes the full number to refuse.
+        for part in (range(share), range(share, number)):
+            batches = [part[k : k + batch] for k in range(0, len(part), batch)]
+            for results in parallel_map(attempt, batches, jobs, processes=processes):
+                values += [result for result in results if not isinstance(result, FitError)]
+                failures += [result for result in results if isinstance(result, FitError)]
+                done = len(values) + len(failures)
+                update(done / part.stop, f"{done} of {part.stop} resamples")
+            if len(failures) <= MOST_FAILED * part.stop:
+                return Refits(np.array(values), len(failures), chosen, copies * (len(values) - 1))
+    reasons = Counter(str(e) if terms is None else e.explain(terms) for e in failures)
+    raise InputError(
+        f"{title}: {len(failures)} of {number} resamples could not be fitted, so the data are "
+        f"too sparse for this model. The commonest reason: {reasons.most_common(1)[0][0]}"
+    )
 
 
 def resampled(

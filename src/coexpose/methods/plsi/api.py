@@ -105,7 +105,7 @@ def plsi(
                 index,
                 others=refits.values,
                 bootstrapped=True,
-                df=min(index.df, len(refits.values) - 1),
+                df=min(index.df, refits.df),
                 statistics=index.statistics | counts,
             )
         indices.append(index)

@@ -81,7 +81,9 @@ def qgcomp(
     if bootstrap:
         summary = _marginal(cohort, measure, basis)
         jobs = jobs if model.terms.matrix.size >= _THREADS_FROM else 1
-        whole, more = _bootstrap(cohort, model, summary, together, bootstrap, seed, jobs, progress)
+        whole, more, bootstrap = _bootstrap(
+            cohort, model, summary, together, bootstrap, seed, jobs, progress
+        )
         whole, size = replace(whole, df=estimate.df), len(estimate.mean)
         estimate = model.terms.uncentred(entries(whole, 0, size))
         joint = entries(whole, size, len(whole.mean))
@@ -169,8 +171,11 @@ def _bootstrap(
     seed: int,
     jobs: int,
     progress: bool | None,
-) -> tuple[Normal, tuple[str, ...]]:
-    """The centred coefficients, then the marginal summary. Cut points stay as they are."""
+) -> tuple[Normal, tuple[str, ...], int]:
+    """The centred coefficients, then the marginal summary; notes; and how many resamples it took.
+
+    Cut points stay as they are.
+    """
     solution, matrix, names = model.solution, model.terms.matrix, model.terms.names
     design, exposures = solution.design, together.any(axis=0)
     together = together - model.terms.centres * exposures
@@ -220,7 +225,7 @@ def _bootstrap(
     )
     rare, values = np.hsplit(refits.values, [len(covariates)])
     estimate = Normal.from_covariance(point, np.cov(values, rowvar=False))
-    return estimate, (*refits.notes, *_rare_notes(rare > 0, covariates))
+    return estimate, (*refits.notes, *_rare_notes(rare > 0, covariates)), refits.total
 
 
 def _rare_notes(rare: Array, terms: Sequence[str]) -> tuple[str, ...]:

@@ -110,9 +110,9 @@ def wqs(
         direction=direction,
         mean_weights=weights,
         weight_draws=draws,
-        holdouts=int(holdouts),
+        holdouts=splits.total if holdouts else 0,
         validation=float(validation),
-        resamples=int(bootstrap),
+        resamples=int(bootstrap if holdouts or not bootstrap else splits.total),
     )
 
 

@@ -1,7 +1,8 @@
 """The tables of weighted quantile sum regression."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
@@ -75,6 +76,16 @@ class WqsFit(ScoredFit):
             )
         index = pd.Index(self.cohort.names, name="exposure")
         return estimate_table(Draws(self.weight_draws, self.mean_weights), index, level)
+
+    def joined(self, others: Sequence[Self], table: str) -> Self | None:
+        if table != "weights":
+            return None
+        # It gives a range over the splits, and one copy has too few of them for that.
+        return replace(
+            self,
+            mean_weights=np.mean([fit.mean_weights for fit in (self, *others)], axis=0),
+            weight_draws=np.vstack([fit.weight_draws for fit in (self, *others)]),
+        )
 
     def exhibits(self) -> list[Exhibit]:
         coefficients = (
