@@ -117,6 +117,11 @@ def summarise(rows):
     means = groups[["truth", "estimate", "se", "cover"]].mean().assign(count=groups.size())
     reference = means.xs("uncensored", level="analysis")["estimate"]
     means["ratio"] = means["estimate"] / reference.reindex(means.index.droplevel(-1)).to_numpy()
+    # The Monte Carlo error of the ratio, from the differences within data sets.
+    table["number"] = groups.cumcount()
+    wide = table.pivot(index=[*keys[:3], "number"], columns="analysis", values="estimate")
+    errors = wide.sub(wide["uncensored"], axis=0).groupby(keys[:3]).sem()
+    means["ratio_se"] = errors.div(reference.abs(), axis=0).stack()
     return means
 
 
