@@ -21,12 +21,13 @@ def side_by_side(posteriors: Sequence[Posterior], most: int | None = None) -> di
 
 
 def within_copies(
-    first: pd.DataFrame, rest: Sequence[Posterior], most: int | None = None
+    first: pd.DataFrame, rest: Sequence[Posterior], most: int | None = None, *, tails: bool = True
 ) -> pd.DataFrame:
     """Add the later copies, of one chain each, to the `first` copy's table of diagnostics.
 
     Effective sizes are summed. R-hat is the larger of the first copy's, and that between the two
-    halves of each later chain, with the variances pooled over those copies.
+    halves of each later chain, with the variances pooled over those copies. Without `tails`,
+    `ess_tail` is left out: it is half of the work, and no stopping rule needs it.
     """
     from scipy.stats import rankdata
 
@@ -41,8 +42,9 @@ def within_copies(
     for name, trace in varying_parameters(side_by_side(rest, most), rest[0].labels).items():
         trace = trace.astype(float)
         z, folded = scores(trace), scores(np.abs(trace - np.median(trace, axis=1, keepdims=True)))
-        tails = np.quantile(trace, [0.05, 0.95], axis=1, keepdims=True)
-        rows[name] = size(z), min(size(trace <= end) for end in tails), max(map(_rhat, (z, folded)))
+        ends = np.quantile(trace, [0.05, 0.95], axis=1, keepdims=True) if tails else ()
+        tail = min((size(trace <= end) for end in ends), default=np.nan)
+        rows[name] = size(z), tail, max(map(_rhat, (z, folded)))
     later = pd.DataFrame.from_dict(rows, orient="index", columns=["ess_bulk", "ess_tail", "rhat"])
     table = first.reindex(first.index.union(later.index, sort=False).rename("parameter"))
     # A parameter that never moved in some copies lost no draws to autocorrelation there.
@@ -51,7 +53,7 @@ def within_copies(
     for column in ("ess_bulk", "ess_tail"):
         table[column] = table[column].fillna(0) + later[column].fillna(still)
     table["rhat"] = np.fmax(table["rhat"], later["rhat"])
-    return table
+    return table if tails else table.drop(columns="ess_tail")
 
 
 def _rhat(z: Array) -> float:

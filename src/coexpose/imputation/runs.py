@@ -95,7 +95,7 @@ def sample_each(job: Job) -> tuple[list[MixtureFit], Posterior]:
         others, paused[:] = zip(*job.each(later, 1, workers), strict=True)
         fits = [first, *others]
         runs = [_run(fit) for fit in fits]
-        pooled = within_copies(table, runs[1:], draws)
+        pooled = within_copies(table, runs[1:], draws, tails=False)
         shortfall = max(
             target / pooled["ess_bulk"].min(), (pooled["rhat"].max() - 1) / (RHAT_LIMIT - 1)
         )
