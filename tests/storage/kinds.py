@@ -60,6 +60,7 @@ def biomarkers(**options):
 
 KINDS = {
     "bkmr": lambda: cx.bkmr(study(), **CHAINS),
+    "bkmr-rough": lambda: cx.bkmr(study(), prior=cx.BkmrPrior(rough=True), **CHAINS),
     "bkmr-binary": lambda: cx.bkmr(study("hypertension"), **CHAINS),
     "bkmr-basis": lambda: cx.bkmr(cx.Study(people(450), "hypertension", METALS[0]), **CHAINS),
     "bkmr-repeated": lambda: cx.bkmr(study(subject="household"), **CHAINS),
@@ -83,6 +84,9 @@ KINDS = {
     "copula": lambda: biomarkers(guidance={METALS[0]: 2}),
     "copula-gamma": lambda: biomarkers(margins={METALS[1]: "gamma"}),
     "imputed": lambda: cx.linear(study(limits={METALS[0]: 0.6}), imputations=2, **RUN),
+    "imputed-wqs": lambda: cx.wqs(
+        study(limits={METALS[0]: 0.6}), holdouts=3, bootstrap=2, imputations=3, **RUN
+    ),
     "subgroups": lambda: cx.linear(study(modifier="sex")),
     "outcomes": lambda: cx.linear(study(["sbp", "hypertension"])),
     "comparison": lambda: cx.compare(study(), ["linear", "qgcomp"], folds=2, **RUN),

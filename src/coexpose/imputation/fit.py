@@ -58,6 +58,8 @@ class ImputedFit(MixtureFit):
     supplied: bool  # the copies are the user's
     settled: bool  # the imputer's own chain mixed
     seed: int
+    # Pool every table alike, without the copies' own df. Fits in formats 1 and 2 did.
+    plain_tables: bool = False
 
     method, title, parts = _from_first("method"), _from_first("title"), _from_first("parts")
     ratio_name, effect_label = _from_first("ratio_name"), _from_first("effect_label")
@@ -103,7 +105,8 @@ class ImputedFit(MixtureFit):
         return [first, *(copy.aligned(first) for copy in rest)]
 
     def _pooled(self, name: str) -> Callable[..., Any]:
-        if (joined := self.copies[0].joined(self.copies[1:], name)) is not None:
+        plain = self.plain_tables
+        if not plain and (joined := self.copies[0].joined(self.copies[1:], name)) is not None:
             return getattr(joined, name)
         own = getattr(self.copies[0], name)
 
@@ -119,7 +122,7 @@ class ImputedFit(MixtureFit):
             if not isinstance(found[0], pd.DataFrame | pd.Series):
                 raise InputError(f"{name}() is not a table, so it is not pooled. See fit.copies.")
             level, scale = asked.arguments.get("level", 0.95), asked.arguments.get("scale", "link")
-            pooled = pool_tables([pd.DataFrame(one) for one in found], level, scale)
+            pooled = pool_tables([pd.DataFrame(one) for one in found], level, scale, plain)
             if isinstance(found[0], pd.Series):
                 return pooled.iloc[:, 0]
             return pooled if most is None else pooled.nlargest(most, "pip")

@@ -65,15 +65,17 @@ def pool(estimates: Sequence[Estimate]) -> Estimate:
 
 
 def pool_intervals(
-    estimate: Array, se: Array, lower: Array, upper: Array, level: float
+    estimate: Array, se: Array, lower: Array, upper: Array, level: float, plain: bool
 ) -> Interval:
-    """From (copies, m) columns. Each side is widened on its own, which keeps a skew."""
+    """From (copies, m) columns. Each side is widened on its own, which keeps a skew.
+
+    Unless `plain`, symmetric limits beyond the normal's are Student's, and show the copies' own df.
+    """
     mean, added, tail = estimate.mean(axis=0), between(estimate), (1 + level) / 2
     total = (se**2).mean(axis=0) + added
-    # Symmetric limits beyond the normal's are Student's, and so show the copies' own df.
     widths = share_of(upper - estimate, se)
     student = np.isclose(widths, share_of(estimate - lower, se), rtol=1e-7).all(axis=0)
-    student &= widths.min(axis=0) > special.ndtri(tail) * (1 + 1e-6)
+    student &= (widths.min(axis=0) > special.ndtri(tail) * (1 + 1e-6)) & (not plain)
     z = np.where(student, widths, special.ndtri(tail))
     complete = np.where(student, special.stdtridf(tail, z.max(axis=0)), np.inf)
     t = special.stdtrit(degrees_of_freedom(share_of(added, total), len(estimate), complete), tail)

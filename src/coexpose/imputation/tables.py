@@ -18,7 +18,9 @@ def stacked(tables: Sequence[pd.DataFrame], column: str) -> Array:
     return np.array([table[column].to_numpy(float) for table in tables])
 
 
-def pool_tables(tables: Sequence[pd.DataFrame], level: float, scale: Scale) -> pd.DataFrame:
+def pool_tables(
+    tables: Sequence[pd.DataFrame], level: float, scale: Scale, plain: bool = False
+) -> pd.DataFrame:
     """Estimates and tests follow Rubin's rules; other numbers are averaged."""
     index = tables[0].index
     if list(tables[0]) == ["probability"]:
@@ -34,7 +36,7 @@ def pool_tables(tables: Sequence[pd.DataFrame], level: float, scale: Scale) -> p
             mean > 0.5 if kind == "b" else np.rint(mean).astype(int) if kind == "i" else mean
         )
     if set(COLUMNS) <= set(pooled):
-        _pool_estimates(pooled, tables, level, scale)
+        _pool_estimates(pooled, tables, level, scale, plain)
     elif "p_value" in pooled:
         pooled["p_value"] = rules.pool_p_values(stacked(tables, "p_value"))
     if notes := [table["note"].replace("", None) for table in tables if "note" in table]:
@@ -55,13 +57,13 @@ def pool_tables(tables: Sequence[pd.DataFrame], level: float, scale: Scale) -> p
 
 
 def _pool_estimates(
-    pooled: pd.DataFrame, tables: Sequence[pd.DataFrame], level: float, scale: Scale
+    pooled: pd.DataFrame, tables: Sequence[pd.DataFrame], level: float, scale: Scale, plain: bool
 ) -> None:
     linked = [unscaled(table, scale) for table in tables]
     estimate, se, lower, upper = (stacked(linked, name) for name in COLUMNS)
     if "p_value" in pooled:
         pooled["p_value"] = rules.pool_wald_tests(estimate, se, stacked(tables, "p_value"))
-    interval = rules.pool_intervals(estimate, se, lower, upper, level)
+    interval = rules.pool_intervals(estimate, se, lower, upper, level, plain)
     pooled[COLUMNS] = rescaled(pd.DataFrame(interval._asdict()), scale).to_numpy()
 
 

@@ -15,9 +15,13 @@ from coexpose.errors import InputError
 from coexpose.storage.atomic import write_atomically
 from coexpose.storage.records import rebuild, take_apart
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # By record: fields that earlier formats lack, where today's default is not what was meant then.
-_EARLIER: dict[str, dict[str, Any]] = {"bkmr.Prior": {"rough": False}}
+_EARLIER: dict[str, dict[str, Any]] = {
+    "bkmr.Prior": {"rough": False},
+    "ImputedFit": {"plain_tables": True},
+}
+_STACKED_BELOW = 100_000  # bytes; stacking makes a copy
 
 
 def write_record(path: str | os.PathLike[str], value: Any, kind: str) -> None:
@@ -26,10 +30,6 @@ def write_record(path: str | os.PathLike[str], value: Any, kind: str) -> None:
 
     outline, arrays = take_apart(value)
     text = json.dumps(outline)
-    variables = {
-        key: ([f"axis{k}_{size}" for k, size in enumerate(array.shape)], array)
-        for key, array in arrays.items()
-    }
     attributes = {
         "format": f"coexpose {kind}",
         "format_version": FORMAT_VERSION,
@@ -37,7 +37,7 @@ def write_record(path: str | os.PathLike[str], value: Any, kind: str) -> None:
         "outline": text,
         "sha256": _digest(text, arrays),
     }
-    content = xr.Dataset(variables, attrs=attributes).to_netcdf(engine="h5netcdf")
+    content = xr.Dataset(_stacked(arrays), attrs=attributes).to_netcdf(engine="h5netcdf")
     write_atomically(path, bytes(content), private=True)
 
 
@@ -63,7 +63,7 @@ def read_record(path: str | os.PathLike[str], kind: str, holds: type = object) -
                     "Upgrade coexpose."
                 )
             text = file.attrs["outline"]
-            arrays = {str(key): variable.to_numpy() for key, variable in file.variables.items()}
+            arrays = _unstacked(file.variables)
             if file.attrs["sha256"] != _digest(text, arrays):
                 raise damaged
     except InputError:
@@ -84,6 +84,34 @@ def read_record(path: str | os.PathLike[str], kind: str, holds: type = object) -
     if not isinstance(value, holds):
         raise damaged
     return value
+
+
+def _stacked(arrays: Mapping[str, Array]) -> dict[str, tuple[list[str], Array, dict[str, str]]]:
+    """Small arrays that are alike share a variable, since each variable costs milliseconds."""
+    alike: dict[object, list[str]] = {}
+    for key, array in arrays.items():
+        small = array.nbytes < _STACKED_BELOW
+        alike.setdefault((array.shape, array.dtype) if small else key, []).append(key)
+    variables = {}
+    for keys in alike.values():
+        values, attributes = arrays[keys[0]], {}
+        if len(keys) > 1:
+            values, attributes = np.stack([arrays[key] for key in keys]), {"holds": " ".join(keys)}
+        axes = [f"axis{k}_{size}" for k, size in enumerate(values.shape)]
+        variables[keys[0]] = axes, values, attributes
+    return variables
+
+
+def _unstacked(variables: Mapping[Any, Any]) -> dict[str, Array]:
+    arrays: dict[str, Array] = {}
+    for name, variable in variables.items():
+        values = variable.to_numpy()
+        if "holds" in variable.attrs:
+            keys = str(variable.attrs["holds"]).split()
+            arrays |= dict(zip(keys, map(np.array, values), strict=True))
+        else:
+            arrays[name] = values
+    return arrays
 
 
 def _migrate(part: dict[str, Any]) -> dict[str, Any]:
