@@ -142,6 +142,26 @@ def test_copies_that_share_the_resamples_give_the_same_interval(method, options)
     assert (row["upper"] - row["estimate"]) / row["se"] < 1.975
 
 
+def test_few_resamples_in_each_copy_do_not_shrink_a_p_value():
+    """Noisy standard errors inflate the mean of the copies' z, though not their pooled z."""
+    table = cx.demo_cohort(400).dropna(subset=["sbp", "bmi", *METALS])
+    study = study_of(table, limits={"lead": 0.9})
+    rows = cx.qgcomp(study, bootstrap=100, imputations=[table] * 20, seed=1).coefficients()
+    z = (rows["estimate"] / rows["se"]).abs()
+    np.testing.assert_allclose(stats.norm.isf(rows["p_value"] / 2), z, rtol=1e-6)
+
+
+def test_copies_of_a_study_with_frequencies_can_be_given_back(data):
+    counted = data.assign(people=np.resize([1, 3, 2], len(data)))
+    study = study_of(counted, limits=LIMITS, frequency="people")
+    given = cx.linear(study, imputations=cx.impute(study, 3, seed=1))
+    drawn = cx.linear(study, imputations=3, seed=1)
+    pd.testing.assert_frame_equal(given.coefficients(), drawn.coefficients())
+    by_row = cx.linear(study, imputations=[counted] * 2).coefficients()
+    whole = cx.linear(study_of(counted, frequency="people")).coefficients()
+    np.testing.assert_allclose(by_row["estimate"], whole["estimate"])
+
+
 def test_wqs_shows_the_range_of_its_weights_over_the_splits_of_all_copies(study, copies):
     fit = cx.wqs(study, holdouts=50, imputations=copies, seed=1)
     draws = np.vstack([copy.weight_draws for copy in fit.copies])

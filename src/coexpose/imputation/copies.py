@@ -60,8 +60,10 @@ def choose_fills(
         usual = IMPUTATIONS // 2 if samples else IMPUTATIONS
         return cohort, draw_fills(chain, cast(int, imputations or usual), progress)
     require_holes(cohort)
-    drawn = isinstance(imputations, Fills)  # a subgroup's share of everyone's
-    fills = imputations if drawn else read_fills(cohort, imputations)
+    if isinstance(imputations, Fills):  # a subgroup's share of everyone's
+        fills = imputations
+    else:
+        cohort, fills = read_fills(cohort, imputations)
     if samples:
         check(typical(cohort, fills))
     return cohort, fills
@@ -115,8 +117,11 @@ def draw_fills(chain: Chain, number: int, progress: bool | None) -> Fills:
     return Fills(values, settled)
 
 
-def read_fills(cohort: Cohort, tables: Any) -> Fills:
-    """The user's copies fill the holes, and must agree with the study everywhere else."""
+def read_fills(cohort: Cohort, tables: Any) -> tuple[Cohort, Fills]:
+    """The user's copies fill the holes, and must agree with the study everywhere else.
+
+    With frequencies they may have a row for each person, as `impute` gives. So has the cohort then.
+    """
     single = isinstance(tables, str | os.PathLike | Mapping) or hasattr(tables, "columns")
     if single or not isinstance(tables, Sequence) or len(tables) < 2:
         raise InputError(
@@ -125,10 +130,17 @@ def read_fills(cohort: Cohort, tables: Any) -> Fills:
     values = []
     for number, data in enumerate(tables, 1):
         try:
-            values.append(_read_copy(without_limits(cohort), Table(data)))
+            table = Table(data)
+            if number == 1 and _has_everyone(cohort, table):
+                cohort = one_row_each(cohort)
+            values.append(_read_copy(without_limits(cohort), table))
         except InputError as error:
             raise InputError(f"Imputed copy {number}: {error}") from None
-    return Fills(values, supplied=True)
+    return cohort, Fills(values, supplied=True)
+
+
+def _has_everyone(cohort: Cohort, table: Table) -> bool:
+    return cohort.frequency is not None and cohort.n < table.n == cohort.frequency.values.sum()
 
 
 def _read_copy(cohort: Cohort, table: Table) -> dict[str, Array]:

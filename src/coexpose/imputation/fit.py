@@ -60,6 +60,8 @@ class ImputedFit(MixtureFit):
     seed: int
     # Pool every table alike, without the copies' own df. Fits in formats 1 and 2 did.
     plain_tables: bool = False
+    # Test by the mean of the copies' scores, whatever their errors. Only earlier saved fits do.
+    mean_scores: bool = True
 
     method, title, parts = _from_first("method"), _from_first("title"), _from_first("parts")
     ratio_name, effect_label = _from_first("ratio_name"), _from_first("effect_label")
@@ -122,7 +124,8 @@ class ImputedFit(MixtureFit):
             if not isinstance(found[0], pd.DataFrame | pd.Series):
                 raise InputError(f"{name}() is not a table, so it is not pooled. See fit.copies.")
             level, scale = asked.arguments.get("level", 0.95), asked.arguments.get("scale", "link")
-            pooled = pool_tables([pd.DataFrame(one) for one in found], level, scale, plain)
+            frames = [pd.DataFrame(one) for one in found]
+            pooled = pool_tables(frames, level, scale, plain, self.mean_scores)
             if isinstance(found[0], pd.Series):
                 return pooled.iloc[:, 0]
             return pooled if most is None else pooled.nlargest(most, "pip")

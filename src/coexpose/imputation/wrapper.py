@@ -104,6 +104,7 @@ def _pooled_fit(
         observed=observed,
         supplied=fills.supplied,
         settled=fills.settled,
+        mean_scores=False,
         seed=seed,
     )
 
