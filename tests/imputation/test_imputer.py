@@ -68,10 +68,12 @@ def test_holes_are_drawn_from_their_exact_conditional_distribution():
             assert abs(trace.mean() - exact) < 4 * np.sqrt(noise)
 
 
-def test_a_logistic_coefficient_has_its_exact_spike_and_slab_posterior():
+@pytest.mark.parametrize("separated", [False, True])
+def test_a_logistic_coefficient_has_its_exact_spike_and_slab_posterior(separated):
+    """Only a likelihood that is far from normal shows whether the proposal is corrected."""
     rng = np.random.default_rng(1)
     x, sizes, shares = rng.normal(size=25), np.array([0.0, 0.3, 1.0]), np.array([0.5, 0.3, 0.2])
-    y = (rng.random(25) < special.expit(x)) * 1.0
+    y = (x > 0 if separated else rng.random(25) < special.expit(x)) * 1.0
     nodes, weights = special.roots_hermitenorm(80)
     b = sizes[:, None] * nodes
     height = (y * b[..., None] * x - np.logaddexp(0, b[..., None] * x)).sum(axis=2)
