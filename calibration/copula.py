@@ -57,10 +57,11 @@ def calibrate(sampler, count, draws):
         ranks.append((kept < truth).sum(axis=0))
     bins = [np.bincount(column // 5, minlength=8) for column in np.transpose(ranks)]
     p_values = stats.chisquare(bins, axis=1).pvalue
-    inside = np.mean((np.array(ranks) > 0) & (np.array(ranks) < KEPT))
+    inside = 100 * np.mean((np.array(ranks) > 0) & (np.array(ranks) < KEPT), axis=0)
     print(
         f"{sampler}: {count} data sets; the smallest of {len(bins)} p-values for uniform ranks is "
-        f"{p_values.min():.3f}; 95% intervals hold {100 * inside:.1f}% of the truths",
+        f"{p_values.min():.3f}; 95% intervals hold {inside.mean():.1f}% of the truths, "
+        f"and by parameter {inside.round()}",
         flush=True,
     )
 
@@ -94,7 +95,7 @@ def main():
     warnings.simplefilter("ignore", cx.ConvergenceWarning)  # one short chain for each data set
     jobs = {
         "gibbs": lambda: calibrate("gibbs", 500, 5 * KEPT),
-        "metropolis": lambda: calibrate("metropolis", 80, 6 * KEPT),
+        "metropolis": lambda: calibrate("metropolis", 300, 30 * KEPT),
         "coverage": coverage,
     }
     for name in sys.argv[1:] or jobs:

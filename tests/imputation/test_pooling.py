@@ -162,6 +162,14 @@ def test_copies_of_a_study_with_frequencies_can_be_given_back(data):
     np.testing.assert_allclose(by_row["estimate"], whole["estimate"])
 
 
+def test_pooled_weights_of_an_index_stay_within_unit_length():
+    rng = np.random.default_rng(1)
+    table = pd.DataFrame(rng.normal(size=(200, 3)), columns=list("abc"))
+    table["y"] = table["a"] + rng.normal(size=200)
+    study = cx.Study(table, "y", list("abc"), limits={"a": 0.0, "b": 0.0})
+    assert cx.plsi(study, bootstrap=0, imputations=3, seed=1).weights()["upper"].max() == 1
+
+
 def test_wqs_shows_the_range_of_its_weights_over_the_splits_of_all_copies(study, copies):
     fit = cx.wqs(study, holdouts=50, imputations=copies, seed=1)
     draws = np.vstack([copy.weight_draws for copy in fit.copies])

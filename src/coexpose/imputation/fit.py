@@ -58,10 +58,8 @@ class ImputedFit(MixtureFit):
     supplied: bool  # the copies are the user's
     settled: bool  # the imputer's own chain mixed
     seed: int
-    # Pool every table alike, without the copies' own df. Fits in formats 1 and 2 did.
+    # Fits in formats 1 and 2 keep the numbers that they gave, under simpler rules for pooling.
     plain_tables: bool = False
-    # Test by the mean of the copies' scores, whatever their errors. Only earlier saved fits do.
-    mean_scores: bool = True
 
     method, title, parts = _from_first("method"), _from_first("title"), _from_first("parts")
     ratio_name, effect_label = _from_first("ratio_name"), _from_first("effect_label")
@@ -124,8 +122,9 @@ class ImputedFit(MixtureFit):
             if not isinstance(found[0], pd.DataFrame | pd.Series):
                 raise InputError(f"{name}() is not a table, so it is not pooled. See fit.copies.")
             level, scale = asked.arguments.get("level", 0.95), asked.arguments.get("scale", "link")
-            frames = [pd.DataFrame(one) for one in found]
-            pooled = pool_tables(frames, level, scale, plain, self.mean_scores)
+            pooled = pool_tables([pd.DataFrame(one) for one in found], level, scale, plain)
+            if bounds := self.copies[0].bounded_tables.get(name):
+                pooled[["lower", "upper"]] = pooled[["lower", "upper"]].clip(*bounds)
             if isinstance(found[0], pd.Series):
                 return pooled.iloc[:, 0]
             return pooled if most is None else pooled.nlargest(most, "pip")
@@ -242,8 +241,8 @@ class ImputedFit(MixtureFit):
         first = self.copies[0]
         return (
             f"{first.methods_paragraph().replace(first.status, self.status)} Non-detects and "
-            f"missing values in {names} {how}. The model was fitted to each copy as described, "
-            "and the results pooled with Rubin's "
+            f"missing values in {names} {how}. Each copy had all the steps and any resamples "
+            "described above, and the results were pooled with Rubin's "
             f"variance.{chains * (self.posterior is not None)}"
         )
 

@@ -88,11 +88,11 @@ def pool_intervals(
     return Interval(mean, np.sqrt(total), low, high)
 
 
-def pool_wald_tests(estimate: Array, se: Array, p_values: Array, mean_scores: bool) -> Array:
+def pool_wald_tests(estimate: Array, se: Array, p_values: Array, plain: bool) -> Array:
     """Tests of zero. Each copy's p-value is read as a signed normal score, which keeps its df."""
     scores = -np.sign(estimate) * special.ndtri(np.maximum(p_values, 1e-300) / 2)
     added, within = between(estimate), (se**2).mean(axis=0)
-    if not mean_scores:
+    if not plain:
         # Errors from few resamples are noisy, and dividing by each copy's own inflates the mean.
         scores = scores * np.divide(se, np.sqrt(within), out=np.ones_like(se), where=within > 0)
     share = share_of(added, within + added)

@@ -19,11 +19,7 @@ def stacked(tables: Sequence[pd.DataFrame], column: str) -> Array:
 
 
 def pool_tables(
-    tables: Sequence[pd.DataFrame],
-    level: float,
-    scale: Scale,
-    plain: bool = False,
-    mean_scores: bool = False,
+    tables: Sequence[pd.DataFrame], level: float, scale: Scale, plain: bool = False
 ) -> pd.DataFrame:
     """Estimates and tests follow Rubin's rules; other numbers are averaged."""
     index = tables[0].index
@@ -40,7 +36,7 @@ def pool_tables(
             mean > 0.5 if kind == "b" else np.rint(mean).astype(int) if kind == "i" else mean
         )
     if set(COLUMNS) <= set(pooled):
-        _pool_estimates(pooled, tables, level, scale, plain, mean_scores)
+        _pool_estimates(pooled, tables, level, scale, plain)
     elif "p_value" in pooled:
         pooled["p_value"] = rules.pool_p_values(stacked(tables, "p_value"))
     if notes := [table["note"].replace("", None) for table in tables if "note" in table]:
@@ -61,18 +57,13 @@ def pool_tables(
 
 
 def _pool_estimates(
-    pooled: pd.DataFrame,
-    tables: Sequence[pd.DataFrame],
-    level: float,
-    scale: Scale,
-    plain: bool,
-    mean_scores: bool,
+    pooled: pd.DataFrame, tables: Sequence[pd.DataFrame], level: float, scale: Scale, plain: bool
 ) -> None:
     linked = [unscaled(table, scale) for table in tables]
     estimate, se, lower, upper = (stacked(linked, name) for name in COLUMNS)
     if "p_value" in pooled:
         p_values = stacked(tables, "p_value")
-        pooled["p_value"] = rules.pool_wald_tests(estimate, se, p_values, mean_scores)
+        pooled["p_value"] = rules.pool_wald_tests(estimate, se, p_values, plain)
     interval = rules.pool_intervals(estimate, se, lower, upper, level, plain)
     pooled[COLUMNS] = rescaled(pd.DataFrame(interval._asdict()), scale).to_numpy()
 

@@ -104,7 +104,6 @@ def _pooled_fit(
         observed=observed,
         supplied=fills.supplied,
         settled=fills.settled,
-        mean_scores=False,
         seed=seed,
     )
 

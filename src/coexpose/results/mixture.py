@@ -74,6 +74,11 @@ class MixtureFit(Fit):
         """With arbitrary choices, such as clusters, made as in `first`, so that tables pool."""
         return self
 
+    @property
+    def bounded_tables(self) -> dict[str, tuple[float, float]]:
+        """By table, the range that its limits must keep to when imputed copies are pooled."""
+        return {}
+
     def joined(self, others: Sequence[Self], table: str) -> Self | None:
         """One fit with all the copies' draws, for a `table` that Rubin's rules would get wrong."""
         return None

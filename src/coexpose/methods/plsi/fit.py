@@ -68,6 +68,10 @@ class PlsiFit(OutcomeFit):
 
         return PlsiPlots(self)
 
+    @property
+    def bounded_tables(self) -> dict[str, tuple[float, float]]:
+        return {"weights": (-1, 1), "counterpart": (-1, 1)}
+
     def aligned(self, first: Self) -> Self:
         return replace(self, indices=tuple(map(Index.aligned, self.indices, first.indices)))
 
