@@ -1,6 +1,6 @@
 """Effects from censored exposures, against those from the same data uncensored.
 
-    python -m calibration.imputation CHECKPOINT [--count 200] [--only curved/imputed ...]
+    python -m calibration.imputation CHECKPOINT [--count 200] [--only curved/linear hidden ...]
 
 Each data set has 300 rows and four log-normal exposures that correlate at 0.6, with 30-60% of each
 below its limit. Effects are contrasts of fixed profiles, so every analysis has the same truth.
@@ -41,6 +41,12 @@ def hidden(z):
     return 0.4 * a + 0.9 * np.hypot(b + 0.6, 0.7) + 0.5 * np.tanh(c) + 0.25 * a * c
 
 
+def sigmoid(z):
+    """Two responses that level off at both ends, and a line."""
+    a, b, c, _ = z.T
+    return 0.6 * np.tanh(a - 0.5) + 0.7 * np.tanh(1.5 * b) + 0.3 * c
+
+
 def effects():
     """Profiles of log exposure, and the weights that make each effect from them."""
     a, b, c, _ = np.eye(4)
@@ -64,6 +70,7 @@ SCENARIOS = {
     "straight": (straight, {"linear": 4}),
     "curved": (curved, {"linear": 4, "bkmr": 6}),
     "hidden": (hidden, {"linear": 4, "bkmr": 6}),
+    "sigmoid": (sigmoid, {"linear": 4, "bkmr": 4}),
 }
 
 
@@ -84,7 +91,7 @@ def truths(response, method):
 
 
 def replicate(cell, number):
-    scenario, analysis = cell.split("/")
+    scenario, method, analysis = cell.split("/")
     response, methods = SCENARIOS[scenario]
     table = draw(np.random.default_rng([7, number]), response, N)
     roles = {"log": NAMES}
@@ -93,17 +100,16 @@ def replicate(cell, number):
     elif analysis != "uncensored":
         roles["limits"] = dict(zip(NAMES, LIMITS, strict=True))
         roles["nondetects"] = "impute" if analysis == "imputed" else "limit/sqrt2"
-    study, rows = cx.Study(table, "y", NAMES, ["age"], **roles), []
-    copies = analysis == "imputed" and cx.impute(study, 20, seed=number, progress=False)
-    for method, shown in methods.items():
-        options = {"imputations": copies[:: 20 // COPIES[method]]} if copies else {}
-        if method == "bkmr":
-            options |= SHORT | ({"draws": 15} if copies else {})
-        fit = getattr(cx, method)(study, seed=number, jobs=1, progress=False, **options)
-        found = fit.response(fit.cohort.standardise(np.exp(PROFILES))).combine(WEIGHTS)
-        for effect, *interval in list(zip(EFFECTS, *found.interval(0.95), strict=True))[:shown]:
-            rows.append([scenario, method, effect, analysis, *interval])
-    return rows
+    study, options = cx.Study(table, "y", NAMES, ["age"], **roles), {}
+    if analysis == "imputed":
+        copies = cx.impute(study, 20, seed=number, progress=False)
+        options["imputations"] = copies[:: 20 // COPIES[method]]
+    if method == "bkmr":
+        options |= SHORT | ({"draws": 15} if options else {})
+    fit = getattr(cx, method)(study, seed=number, jobs=1, progress=False, **options)
+    found = fit.response(fit.cohort.standardise(np.exp(PROFILES))).combine(WEIGHTS)
+    rows = list(zip(EFFECTS, *found.interval(0.95), strict=True))[: methods[method]]
+    return [[scenario, method, effect, analysis, *interval] for effect, *interval in rows]
 
 
 def summarise(rows):
@@ -126,15 +132,22 @@ def summarise(rows):
 
 
 def main():
-    cells = [f"{scenario}/{analysis}" for scenario in SCENARIOS for analysis in ANALYSES]
+    cells = [
+        f"{scenario}/{method}/{analysis}"
+        for scenario, (_, methods) in SCENARIOS.items()
+        for method in methods
+        for analysis in ANALYSES
+    ]
     parser = argparse.ArgumentParser()
     parser.add_argument("checkpoint", help="a file of results, from which a run resumes")
     parser.add_argument("--count", type=int, default=200)
-    parser.add_argument("--only", nargs="*", choices=cells, default=cells)
+    parser.add_argument(
+        "--only", nargs="*", default=[""], help="beginnings of scenario/method/analysis"
+    )
     asked = parser.parse_args()
     warnings.simplefilter("ignore", cx.ConvergenceWarning)  # the chains are short on purpose
     with open_store(asked.checkpoint) as store:
-        for cell in asked.only:
+        for cell in (cell for cell in cells if cell.startswith(tuple(asked.only))):
             run_replicates(replicate, [cell], asked.count, store, 1, None)
         rows = [row for c in cells for _, found in store.results(c, asked.count) for row in found]
     print(summarise(rows).round(3).to_string())

@@ -43,15 +43,16 @@ class Predictor:
         self.slope_sd = np.array([min(2.5, np.sqrt(n) / structure.linear)])
         groups = 0 if structure.groups is None else structure.groups.max() + 1
         self.intercepts, self.group_variance = np.zeros(groups), 0.3
-        # Whole curves begin likelier than small wiggles, and a modifier's terms are never shrunk.
         self.prior = np.ones((BY_MODIFIER + 1, len(SIZES)))
-        self.prior[1:BY_MODIFIER, 0] = 3.0
+        self.prior[BY_COVARIATE, 0] = 3.0
+        # Below a limit, wiggles that the data do not call for would take a real bend's place.
+        self.prior[1:SPLINES] = [6.0, 1.0, 1.0, 0.5, 0.1]
+        # The data say little of that bend, so small sizes would straighten it.
+        self.prior[HINGE] = [0.0, 0.0, 0.0, 3.0, 1.0]
         # A method shrinks products again, so a few of them begin almost free. Many learn otherwise.
-        self.prior[PRODUCT] = [1.0, 0.2, 0.2, 3.0, 0.2]
-        self.prior[BY_MODIFIER, :-1] = 0.0
+        self.prior[PRODUCT] = [0.2, 0.1, 0.1, 3.0, 0.2]
+        self.prior[BY_MODIFIER, :-1] = 0.0  # never shrunk
         self.chosen[structure.terms[:, 2] == BY_MODIFIER] = len(SIZES) - 1
-        # The data say little of a bend below a limit, so small sizes would straighten a real one.
-        self.prior[HINGE] = [0.0, 0.0, 0.0, 1.0, 0.0]
 
     def update(self, rng: np.random.Generator, atoms: Array, climbing: bool, smooth: bool) -> None:
         """While `smooth`, a curve has its main bend and no other wiggle."""
