@@ -13,6 +13,7 @@ from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
 from coexpose.imputation.columns import SPLINES
 from coexpose.imputation.terms import draw_terms, evaluate
+from coexpose.numerics.risk_sets import RiskSets
 
 SIZES = np.array([0.0, 0.03, 0.1, 0.3, 1.0])  # SDs of a coefficient, in those of a Gaussian outcome
 # Kinds of term, each of which learns its own mix of sizes. The splines' kinds are 0, 1, ...
@@ -184,17 +185,12 @@ class Survival(Predictor):
         event, time = np.array(cohort.y, float), cohort.time.values
         super().__init__(structure, event, event + _POISSON, np.zeros(cohort.n))
         times, self.deaths = np.unique(time[event > 0], return_counts=True)
-        entry = np.full(cohort.n, -np.inf) if cohort.entry is None else cohort.entry.values
-        # Each row is at risk at the event times from `first` up to, but not at, `last`.
-        self.first, self.last = np.searchsorted(times, [entry, time], side="right")
+        self.sets = RiskSets.at(times, time, cohort.entry.values if cohort.entry else None)
 
     def refresh(self, rng: np.random.Generator) -> None:
-        risk, size = np.exp(self.eta), len(self.deaths) + 1
-        leaving = np.bincount(self.last, risk, size) - np.bincount(self.first, risk, size)
-        at_risk = np.maximum(np.cumsum(leaving[::-1])[::-1][1:], risk.min())
-        hazard = np.r_[0, np.cumsum(rng.standard_gamma(self.deaths) / at_risk)]
-        followed = np.maximum(hazard[self.last] - hazard[self.first], 1e-200)
-        self.rows[2] = np.log(followed / _POISSON)
+        risk = np.exp(self.eta)
+        steps = rng.standard_gamma(self.deaths) / np.maximum(self.sets.totals(risk), risk.min())
+        self.rows[2] = np.log(np.maximum(self.sets.accrued(steps), 1e-200) / _POISSON)
 
 
 def predictors(cohort: Cohort, structure: Structure) -> list[Predictor]:

@@ -15,6 +15,7 @@ from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
 from coexpose.errors import InputError
 from coexpose.numerics.estimates import Draws, Estimate, Normal
+from coexpose.numerics.risk_sets import RiskSets
 from coexpose.results.tables import RiskBy, Scale, is_ratio
 from coexpose.sampling.parallel import stream
 
@@ -162,14 +163,13 @@ def _breslow(cohort: Cohort, eta: Array, time: float) -> tuple[float, float, Arr
             f"event at {exits[cohort.y > 0].min():g} to {exits.max():g}. Use a time in that range."
         )
     times, when = np.unique(exits[counted], return_inverse=True)
-    stop = np.searchsorted(times, exits, "right")
-    start = np.searchsorted(times, cohort.entry.values, "right") if cohort.entry else 0 * stop
+    sets = RiskSets.at(times, exits, cohort.entry.values if cohort.entry else None)
     eta = eta + (cohort.offset.analysed if cohort.offset else 0)
-    risk, size = people * np.exp(eta - eta.mean()), len(times) + 1
-    at_risk = np.cumsum(np.bincount(start, risk, size) - np.bincount(stop, risk, size))[:-1]
+    risk = people * np.exp(eta - eta.mean())
+    at_risk = sets.totals(risk)
     steps = np.bincount(when, people[counted]) / at_risk
-    hazard, exposed = steps.sum(), np.r_[0, np.cumsum(steps / at_risk)]
+    hazard = steps.sum()
     squares = people * (cohort.weights.values if cohort.weights else 1)
     noise = np.sqrt(np.sum(squares[counted] / at_risk[when] ** 2)) / hazard
-    pulls = risk * (exposed[stop] - exposed[start]) / hazard
+    pulls = risk * sets.accrued(steps / at_risk) / hazard
     return float(np.log(hazard) - eta.mean()), float(noise), pulls

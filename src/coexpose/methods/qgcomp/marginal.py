@@ -12,6 +12,7 @@ from scipy import special
 from coexpose.arrays import Array
 from coexpose.numerics.families import Binomial, Expansion, Family, Poisson
 from coexpose.numerics.penalised import fit
+from coexpose.numerics.risk_sets import RiskSets
 
 _NODES = 16  # event times at which a marginal hazard is evaluated
 
@@ -75,15 +76,12 @@ class Hazard(Marginal):
 
     def __init__(self, basis: Array, time: Array, entry: Array | None) -> None:
         super().__init__(basis)
-        times, self.exit = np.unique(time, return_inverse=True)
-        self.first = (
-            np.zeros_like(self.exit) if entry is None else times.searchsorted(entry, "right")
-        )
+        self.sets = RiskSets.at(np.unique(time), time, entry)
 
     def summarise(self, family: Family, eta: Array, rest: Array, joint: Array) -> Array:
         eta, rest = eta + family.offset, rest + family.offset
         nodes, accrued = self._baseline_hazards(family, eta)
-        weights = family.weights * (self.first <= nodes[:, None])  # (nodes, n)
+        weights = family.weights * (self.sets.start <= nodes[:, None])  # (nodes, n)
         # In the cohort the nodes hold equal numbers of events, which fixes each one's follow-up.
         follow_up = 1 / (np.exp(eta - accrued * np.exp(eta)) * weights).sum(axis=1)
         at_risk, events = np.empty((2, len(joint), len(nodes)))
@@ -108,16 +106,12 @@ class Hazard(Marginal):
 
     def _baseline_hazards(self, family: Family, eta: Array) -> tuple[Array, Array]:
         """Evenly spaced quantiles of the event times, and Breslow's hazard from entry to each."""
-        events, risk = (
-            np.bincount(self.exit, family.weights * family.y),
-            family.weights * np.exp(eta),
-        )
-        late = np.bincount(self.first, risk, len(events) + 1)[1:]
-        at_risk = (np.bincount(self.exit, risk) - late)[::-1].cumsum()[::-1]
+        events = np.bincount(self.sets.stop - 1, family.weights * family.y)
+        at_risk = self.sets.totals(family.weights * np.exp(eta))
         hazard = np.cumsum(np.divide(events, at_risk, where=events > 0, out=np.zeros(len(events))))
         shares = (np.arange(_NODES) + 0.5) / _NODES
         nodes = np.searchsorted(events.cumsum(), shares * events.sum())
-        return nodes, (hazard[nodes, None] - np.append(0.0, hazard)[self.first]).clip(0)
+        return nodes, (hazard[nodes, None] - np.append(0.0, hazard)[self.sets.start]).clip(0)
 
 
 class _LogBinomial(Family):

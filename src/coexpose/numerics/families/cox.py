@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from coexpose.arrays import Array
 from coexpose.numerics.designs import Design
 from coexpose.numerics.families.base import Expansion, Family
+from coexpose.numerics.risk_sets import RiskSets
 
 
 class _Rows(NamedTuple):
@@ -45,13 +46,11 @@ class Cox(Family):
         super().__init__(event, weights=weights, frequency=frequency, offset=offset)
         time, happened = np.asarray(time, dtype=np.float64), self.y > 0
         self.event_times: Array = np.unique(time[happened])
-        stop = np.searchsorted(self.event_times, time, "right")
-        start = np.zeros_like(stop)
-        if entry is not None:
-            start = np.searchsorted(self.event_times, np.asarray(entry, np.float64), "right")
+        entries = None if entry is None else np.asarray(entry, np.float64)
+        start, stop, times = RiskSets.at(self.event_times, time, entries)
         if np.any(happened & (start >= stop)) or np.any(start > stop):
             raise ValueError("Entry must come before the event or censoring.")
-        self._rows = _Rows(start, stop, happened, len(self.event_times))
+        self._rows = _Rows(start, stop, happened, times)
 
     def expand(self, eta: Array) -> Expansion:
         log_risk, risk, sums = self._efron(eta)

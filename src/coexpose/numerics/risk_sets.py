@@ -1,0 +1,32 @@
+"""Who is at risk at each of some times, under delayed entry and right censoring."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from coexpose.arrays import Array
+
+
+class RiskSets(NamedTuple):
+    """Row i is at risk at the times numbered start[i] <= k < stop[i]."""
+
+    start: Array
+    stop: Array
+    times: int
+
+    @classmethod
+    def at(cls, times: Array, exits: Array, entries: Array | None) -> Self:
+        """`times` rise. A row is at risk when entry < time <= exit."""
+        stop = np.searchsorted(times, exits, "right")
+        start = np.zeros_like(stop) if entries is None else np.searchsorted(times, entries, "right")
+        return cls(start, stop, len(times))
+
+    def totals(self, risk: Array) -> Array:
+        """(times,) summed from the last, so that a small late set is not lost in rounding."""
+        leaving, entering = (np.bincount(k, risk, self.times + 1) for k in (self.stop, self.start))
+        return np.cumsum((leaving - entering)[:0:-1])[::-1]
+
+    def accrued(self, steps: Array) -> Array:
+        """(n,) each row's sum of `steps` over its times at risk."""
+        total = np.r_[0, np.cumsum(steps)]
+        return total[self.stop] - total[self.start]
