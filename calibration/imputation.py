@@ -20,7 +20,7 @@ from coexpose.sampling.replicates import open_store, run_replicates
 N, NAMES = 300, ["a", "b", "c", "d"]
 LIMITS = np.exp(special.ndtri([0.6, 0.5, 0.4, 0.3]))
 QUARTILE, DECILE = special.ndtri([0.75, 0.9])
-COPIES = {"linear": 20, "bkmr": 5}
+COPIES = {"linear": 20, "plsi": 20, "bkmr": 5}
 ANALYSES = ("uncensored", "imputed", "substituted", "dropped")
 SHORT = {"chains": 1, "warmup": 40, "draws": 60, "ess": 50}
 
@@ -67,7 +67,7 @@ def effects():
 EFFECTS, PROFILES, WEIGHTS = effects()
 # By scenario: the response, and each method with the number of effects that it can show.
 SCENARIOS = {
-    "straight": (straight, {"linear": 4}),
+    "straight": (straight, {"linear": 4, "plsi": 4}),
     "curved": (curved, {"linear": 4, "bkmr": 6}),
     "hidden": (hidden, {"linear": 4, "bkmr": 6}),
     "sigmoid": (sigmoid, {"linear": 4, "bkmr": 4}),
