@@ -67,7 +67,8 @@ def main():
         getattr(cx, method)(small, imputations=2, seed=1, progress=False)  # loads compiled code
         fits = [fit_seconds(method, study) for study in studies]
         commands = [command_seconds(method, imputed) for imputed in (False, True)]
-        row(method, *fits, fits[1] / fits[0], *commands, commands[1] / commands[0])
+        figures = *fits, fits[1] / fits[0], *commands, commands[1] / commands[0]
+        row(method, *(f"{figure:.3g}" for figure in figures))
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from scipy import stats
 import coexpose as cx
 from coexpose.cli import main
 from coexpose.imputation import copies as imputer
-from coexpose.imputation import rules
+from coexpose.imputation import rules, runs
 from coexpose.imputation.diagnostics import within_copies
 from coexpose.numerics.estimates import Draws
 from coexpose.sampling.posterior import Posterior
@@ -74,8 +74,8 @@ def test_copies_may_differ_but_none_may_drift():
 
     def judged(drift):
         traces = [10 * k + rng.normal(np.linspace(0, drift, 200))[None] for k in range(9)]
-        runs = [Posterior({"b": trace}, {"b": ()}, "draws", 0, 400, 1) for trace in traces]
-        return within_copies(first, runs).loc["b"]
+        later = [Posterior({"b": trace}, {"b": ()}, "draws", 0, 400, 1) for trace in traces]
+        return within_copies(first, later).loc["b"]
 
     steady = judged(0)
     assert steady["rhat"] < 1.01 < judged(1)["rhat"]
@@ -89,6 +89,18 @@ def test_a_sampler_converges_within_copies_from_warm_starts(sampled, data):
     assert table["rhat"].max() <= 1.01
     assert table["ess_bulk"].min() >= 400
     assert [copy.posterior.shape[0] for copy in sampled.copies] == [4, 1, 1, 1, 1]
+
+
+def test_later_chains_are_lengthened_until_they_pass_or_reach_the_cap(study, copies, monkeypatch):
+    def only_just_short(first, rest, draws, ess, failing):
+        return (1.01 if draws < 1500 else 0.9), ()
+
+    monkeypatch.setattr(runs, "_shortfall", only_just_short)
+    options = {"imputations": copies[:3], "ess": 100, "seed": 1, "jobs": 1}
+    assert cx.npb(study, **options).converged
+    with pytest.warns(cx.ConvergenceWarning, match="cap on draws"):
+        capped = cx.npb(study, max_draws=1000, **options)
+    assert capped.copies[1].posterior.shape == (1, 1000)
 
 
 def test_one_seed_gives_one_fit_whatever_the_jobs(study, sampled):

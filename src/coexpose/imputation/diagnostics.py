@@ -21,7 +21,12 @@ def side_by_side(posteriors: Sequence[Posterior], most: int | None = None) -> di
 
 
 def within_copies(
-    first: pd.DataFrame, rest: Sequence[Posterior], most: int | None = None, *, tails: bool = True
+    first: pd.DataFrame,
+    rest: Sequence[Posterior],
+    most: int | None = None,
+    *,
+    only: Sequence[str] | None = None,
+    tails: bool = True,
 ) -> pd.DataFrame:
     """Add the later copies, of one chain each, to the `first` copy's table of diagnostics.
 
@@ -39,13 +44,16 @@ def within_copies(
         return effective_size(values, "mean") if np.ptp(values) > 1e-9 else values.size
 
     rows = {}
-    for name, trace in varying_parameters(side_by_side(rest, most), rest[0].labels).items():
+    traces = varying_parameters(side_by_side(rest, most), rest[0].labels)
+    if only is not None:
+        traces, first = {n: traces[n] for n in only if n in traces}, first[first.index.isin(only)]
+    for name, trace in traces.items():
         trace = trace.astype(float)
         z, folded = scores(trace), scores(np.abs(trace - np.median(trace, axis=1, keepdims=True)))
         ends = np.quantile(trace, [0.05, 0.95], axis=1, keepdims=True) if tails else ()
         tail = min((size(trace <= end) for end in ends), default=np.nan)
         rows[name] = size(z), tail, max(map(_rhat, (z, folded)))
-    later = pd.DataFrame.from_dict(rows, orient="index", columns=["ess_bulk", "ess_tail", "rhat"])
+    later = pd.DataFrame(list(rows.values()), list(rows), ["ess_bulk", "ess_tail", "rhat"], float)
     table = first.reindex(first.index.union(later.index, sort=False).rename("parameter"))
     # A parameter that never moved in some copies lost no draws to autocorrelation there.
     later = later.reindex(table.index)

@@ -7,6 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+import pandas as pd
+
 from coexpose.data.cohort import Cohort
 from coexpose.imputation.diagnostics import side_by_side, within_copies
 from coexpose.results.mixture import MixtureFit
@@ -20,7 +23,6 @@ from coexpose.sampling.progress import progress_bar
 T = TypeVar("T")
 
 FEWEST_DRAWS = 50  # in a later copy's chain
-EXTENSIONS = 8
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,8 @@ def sample_each(job: Job) -> tuple[list[MixtureFit], Posterior]:
     start = Relay()
     first = job.one(0, ess=target / m, relay=start, max_time=allowed and allowed / 3)
     pilot, table = _run(first), first.diagnostics()
-    draws = fixed or _first_length(pilot, table["ess_bulk"].min(), target / m)
+    most = fixed or min(start.caps)
+    draws = fixed or min(most, _first_length(pilot, table["ess_bulk"].min(), target / m))
     paused: list[dict[str, Any]] = [{} for _ in range(m - 1)]
     workers = min(count_jobs(options.get("jobs")), m - 1)
 
@@ -91,24 +94,37 @@ def sample_each(job: Job) -> tuple[list[MixtureFit], Posterior]:
         )
         return fit, paused[number - 1]  # on a cluster, it is a copy that was filled
 
-    for _ in range(EXTENSIONS + 1):
+    failing: Sequence[str] = ()
+    while True:
         others, paused[:] = zip(*job.each(later, 1, workers), strict=True)
         fits = [first, *others]
         runs = [_run(fit) for fit in fits]
-        pooled = within_copies(table, runs[1:], draws, tails=False)
-        shortfall = max(
-            target / pooled["ess_bulk"].min(), (pooled["rhat"].max() - 1) / (RHAT_LIMIT - 1)
-        )
+        shortfall, failing = _shortfall(table, runs[1:], draws, target, failing)
         ending: Ending = "converged" if shortfall <= 1 else "draws" if fixed else "max_draws"
         if ending != "converged" and any(run.ending == "max_time" for run in runs):
             ending = "max_time"
-        if ending != "max_draws" or not pilot.converged:
+        if ending != "max_draws" or not pilot.converged or draws >= most:
             break
         # The worst of many noisy shortfalls overstates the need, so go only part of the way.
-        draws = math.ceil(draws * min(2.0, max(1.2, math.sqrt(shortfall))))
+        draws = min(most, math.ceil(draws * min(2.0, max(1.2, math.sqrt(shortfall)))))
     # One chain alone proves nothing, so each copy bears the verdict on them all.
     fits = [replace(f, posterior=replace(_run(f), ending=ending, ess=target)) for f in fits]
     return fits, replace(pilot, draws=side_by_side(runs), ending=ending, ess=target)
+
+
+def _shortfall(
+    first: pd.DataFrame, rest: Sequence[Posterior], draws: int, ess: float, failing: Sequence[str]
+) -> tuple[float, Sequence[str]]:
+    """How many times as long the later chains must be, and the parameters that fail.
+
+    A check costs as much as a fast sampler's draws, so those `failing` last time go first.
+    """
+    for names in [failing, None] if failing else [None]:
+        table = within_copies(first, rest, draws, only=names, tails=False)
+        needs = np.maximum(ess / table["ess_bulk"], (table["rhat"] - 1) / (RHAT_LIMIT - 1))
+        if (needs > 1).any():
+            break
+    return float(needs.max()), list(table.index[needs > 1])
 
 
 def _run(fit: MixtureFit) -> Posterior:

@@ -94,6 +94,7 @@ class Relay:
     earlier: Sequence[Sequence[Any]] = ()  # by run: the states to adopt, one chain's first
     paused: dict[str, "_Run"] = field(default_factory=dict)  # runs to continue, by their digest
     finished: list[Sequence[Any]] = field(default_factory=list)  # by run: this call's last states
+    caps: list[int] = field(default_factory=list)  # by run: the most draws that a chain may have
 
 
 class ChainOptions(TypedDict, total=False):
@@ -219,6 +220,7 @@ class _Runner:
         if relay := self.settings.relay:
             relay.paused[run.model] = run
             relay.finished.append(run.states)
+            relay.caps.append(self._cap())
         with idle_workers(self.jobs):
             draws = run.traces[0] | self.sampler.conclude(list(run.states))
         labels = self.sampler.labels
@@ -275,10 +277,13 @@ class _Runner:
                     states = self.sampler.tune(states, run.traces[0], stage)
             self.run = replace(run, states=tuple(states), stage=stage + 1, steps=0, traces=())
 
+    def _cap(self) -> int:
+        usual = math.ceil(self.sampler.max_draws * max(1, self.settings.ess / 400))
+        return self.settings.max_draws or usual
+
     def _sample(self) -> Ending:
         fixed, ess = self.settings.draws, self.settings.ess
-        cap = self.settings.max_draws or math.ceil(self.sampler.max_draws * max(1, ess / 400))
-        most = fixed or cap
+        most = fixed or self._cap()
         first = fixed or max(50, math.ceil(1.5 * ess / self.settings.chains))
         while True:
             goal = min(most, max(first, self.run.next_check))
