@@ -3,6 +3,7 @@
     python -m benchmarks.imputation [linear] [npb] [bkmr] ...
 
 Each method is timed as the fit alone, and as the command that goes from the files to a report.
+Profile regression takes half an hour of that, and the others ten minutes.
 """
 
 import statistics
