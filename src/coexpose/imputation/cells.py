@@ -14,8 +14,8 @@ from numba import njit
 from coexpose.arrays import Array
 from coexpose.imputation.columns import CURVE_GRID, CURVE_REACH, SPLINES, Amount, Column, Levels
 from coexpose.imputation.terms import SUMS, row_likelihood
-from coexpose.numerics.random import normal_above
 from coexpose.numerics.small_matrices import cholesky, solve_lower
+from coexpose.sampling.latent_normal import draw_beyond
 
 WALKS = 3  # over a unit's cells for one proposal, since close limits let each move only a little
 _REACH, _GRID = 8.0, 1025  # of the table from a latent value to its linear atom
@@ -122,7 +122,7 @@ def _walk(
             low = max(low, edge if rate < 0 else -np.inf)
         # The draw respects the tighter bound, and is rejected if it passes the other.
         side, bound = (-1.0, high) if high < -low else (1.0, low)
-        score = side * normal_above(rng, side * bound)
+        score = draw_beyond(rng, 0.0, 1.0, side, bound)
         if low <= score <= high:
             for j in range(k + 1):
                 cells[j] += (score - scores[k]) * directions[k, j]

@@ -26,7 +26,6 @@ class Gap:
     column: Column
     block: Block
     atom: int  # its first row in the array of atoms
-    rows: Array  # the cohort's rows that have a hole, or whose subject has
     of_row: Array  # (n,) each row's unit
 
 
@@ -81,11 +80,11 @@ class Chain:
                 own = [places[column.variable.name] for column in block.places]
                 self.holes.append((block, holes_of(list(block.places), own, units)))
                 for column, atoms in zip(block.places, own, strict=True):
-                    rows = np.flatnonzero(np.isin(units, column.open))
-                    self.gaps.append(Gap(column, block, atoms[0], rows, units))
+                    self.gaps.append(Gap(column, block, atoms[0], units))
+        # By gap, the rows that have a hole, or whose subject has.
         self.filled = np.zeros((len(self.gaps), cohort.n), bool)
         for filled, gap in zip(self.filled, self.gaps, strict=True):
-            filled[gap.rows] = True
+            filled[:] = np.isin(gap.of_row, gap.column.open)
 
     def sweep(self) -> None:
         """The first sweeps leave out the outcome, and the next ones climb to its model's mode.

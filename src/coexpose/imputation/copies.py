@@ -46,7 +46,7 @@ def choose_fills(
     seed: int,
     progress: bool | None,
     samples: bool,
-    check: Callable[[Cohort], None] = lambda _: None,
+    check: Callable[[Cohort], None] | None = None,
 ) -> tuple[Cohort, Fills]:
     """The fills that `imputations` asks for, and the cohort whose rows they belong to.
 
@@ -55,7 +55,8 @@ def choose_fills(
     if imputations is None or isinstance(imputations, Real):
         cohort = one_row_each(cohort)
         chain = start_chain(cohort, seed)
-        check(typical(cohort, Fills([chain.values()])))
+        if check:
+            check(typical(cohort, Fills([chain.values()])))
         # Fewer for a sampler, where each copy costs a chain that is long enough for R-hat.
         usual = IMPUTATIONS // 2 if samples else IMPUTATIONS
         return cohort, draw_fills(chain, cast(int, imputations or usual), progress)
@@ -64,7 +65,7 @@ def choose_fills(
         fills = imputations
     else:
         cohort, fills = read_fills(cohort, imputations)
-    if samples:
+    if check and samples:
         check(typical(cohort, fills))
     return cohort, fills
 
