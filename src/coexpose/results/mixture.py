@@ -17,6 +17,7 @@ from coexpose.data.new_rows import new_rows
 from coexpose.errors import InputError, check_choice, check_whole
 from coexpose.numerics.estimates import Estimate
 from coexpose.results import contrasts
+from coexpose.results.checks import Check, checks_table
 from coexpose.results.contrasts import Contrasts
 from coexpose.results.fit import Exhibit, Fit
 from coexpose.results.standardisation import Link, link_of, standardised
@@ -54,6 +55,7 @@ class MixtureFit(Fit):
     """
 
     cohort: Cohort
+    assumptions: tuple[Check, ...] = ()  # those that the fit tested
 
     @abstractmethod
     def response(self, z: Array, x: Array | None = None, part: int = 0) -> Estimate:
@@ -69,6 +71,10 @@ class MixtureFit(Fit):
     @abstractmethod
     def coefficients(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
         """By term: covariates, and exposures (per SD) where the method has such coefficients."""
+
+    def checks(self) -> pd.DataFrame:
+        """By assumption: its `test`, the `p_value`, and the `action` that the fit took."""
+        return checks_table(self.assumptions)
 
     def aligned(self, first: Self) -> Self:
         """With arbitrary choices, such as clusters, made as in `first`, so that tables pool."""
