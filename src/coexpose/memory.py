@@ -1,5 +1,6 @@
 """Refusing work that cannot fit in this machine's memory."""
 
+import sys
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -18,6 +19,12 @@ def memory_limit() -> int:
         for folder in (group, *group.parents):
             with suppress(OSError, ValueError):  # no limit is written as "max"
                 limits.append(int(Path("/sys/fs/cgroup", folder, "memory.max").read_text()))
+    if sys.platform == "linux":
+        import resource
+
+        cap, _ = resource.getrlimit(resource.RLIMIT_AS)  # `ulimit -v`, as Grid Engine sets it
+        if cap != resource.RLIM_INFINITY:
+            limits.append(cap)
     return min(limits)
 
 
