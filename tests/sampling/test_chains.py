@@ -101,3 +101,52 @@ def test_another_models_checkpoint_is_refused_and_kept(tmp_path):
 def test_bad_settings_are_named(options):
     with pytest.raises(cx.InputError, match=next(iter(options))):
         run_chains(Autoregression(), **options)
+
+
+def with_data(change=lambda rows: rows):
+    """A sampler that holds a long table: incomes beside concentrations, and a centred mean."""
+    rows = np.random.default_rng(0).lognormal(size=(20_000, 2)) * [50_000, 0.01]
+    rows[3, 1] = np.nan
+    sampler = Autoregression()
+    sampler.rows = change(rows)
+    sampler.centre = float(np.mean(sampler.rows[:, 0] / sampler.rows[:, 0].mean() - 1))
+    return sampler
+
+
+def test_a_checkpoint_resumes_where_the_last_digits_differ(tmp_path):
+    """As on another kind of CPU."""
+    noise = 1 + np.random.default_rng(1).normal(0, 1e-13, (20_000, 2))
+    whole = run_chains(with_data(), seed=1, draws=100)
+    run_chains(with_data(), seed=1, draws=50, checkpoint=tmp_path / "c")
+    resumed = run_chains(with_data(lambda rows: rows * noise), draws=100, checkpoint=tmp_path / "c")
+    np.testing.assert_array_equal(resumed.draws["x"], whole.draws["x"])
+
+
+@pytest.mark.parametrize("value", [0.0123, np.nan, np.inf, "swap"])
+def test_one_changed_cell_is_other_data(tmp_path, value):
+    def edited(rows):
+        if value == "swap":
+            rows[[7, 8], 1] = rows[[8, 7], 1]
+        else:
+            rows[7, 1] = value
+        return rows
+
+    run_chains(with_data(), seed=1, draws=20, checkpoint=tmp_path / "c")
+    with pytest.raises(cx.InputError, match="other data"):
+        run_chains(with_data(edited), checkpoint=tmp_path / "c")
+
+
+def test_chains_go_on_while_another_program_holds_their_checkpoint(tmp_path, monkeypatch):
+    def replace_unless_open(draft, target):
+        if target.exists():
+            raise PermissionError(13, "Access is denied")  # as Windows does
+        draft.rename(target)
+
+    monkeypatch.setattr("pathlib.Path.replace", replace_unless_open)
+    monkeypatch.setattr("coexpose.storage.atomic._PAUSES", (0, 0))
+    monkeypatch.setattr("coexpose.sampling.chains.CHECKPOINT_SECONDS", 0)
+    with pytest.warns(cx.CoexposeWarning, match="another program has it open") as said:
+        posterior = run_chains(Autoregression(), seed=1, checkpoint=tmp_path / "c")
+    assert posterior.converged
+    assert len(said) == 1
+    assert [path.name for path in tmp_path.iterdir()] == ["c"]

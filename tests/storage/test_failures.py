@@ -175,3 +175,15 @@ def test_any_values_come_back_exactly(tmp_path_factory, some, plain):
     assert repr(words) == repr(plain)
     for back, array in zip(found, some, strict=True):
         np.testing.assert_array_equal(back, array, strict=True)
+
+
+HOLDER = "import sys, h5py; file = h5py.File(sys.argv[1], 'r+'); print(flush=True); input()"
+
+
+def test_a_fit_opens_while_another_program_has_it_open(fit, path):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", HOLDER, path], **pipes) as viewer:
+        viewer.stdout.readline()
+        loaded = cx.load(path)
+        viewer.communicate(b"\n")
+    assert loaded.coefficients().equals(fit.coefficients())

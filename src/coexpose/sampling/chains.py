@@ -8,6 +8,7 @@ import copy
 import math
 import os
 import time
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -19,7 +20,7 @@ import joblib
 import numpy as np
 
 from coexpose.arrays import Array
-from coexpose.errors import InputError, check_between, check_whole
+from coexpose.errors import InputError, LiveWarning, check_between, check_limit, check_whole
 from coexpose.memory import check_memory
 from coexpose.sampling.diagnostics import varying_parameters, worst_shortfall
 from coexpose.sampling.parallel import (
@@ -33,6 +34,7 @@ from coexpose.sampling.parallel import (
 )
 from coexpose.sampling.posterior import Ending, Posterior
 from coexpose.sampling.progress import Update, progress_bar
+from coexpose.sampling.signature import Signature, signature_of
 from coexpose.storage.netcdf import read_record, write_record
 from coexpose.storage.records import record
 
@@ -124,6 +126,7 @@ class _Settings:
     def __post_init__(self) -> None:
         check_whole("chains", self.chains, 1)
         check_between("ess", self.ess, 0)
+        check_limit("ess", self.ess)
         if self.warmup is not None:
             check_whole("warmup", self.warmup, 0)
         if self.draws is not None:
@@ -148,6 +151,7 @@ class _Run:
     next_check: int = 0
     suspects: tuple[str, ...] = ()
     adopted: bool = False
+    signature: Signature | None = None  # as `model`, but the same on every kind of CPU
 
     def joined(self) -> "_Run":
         if len(self.traces) < 2:
@@ -202,6 +206,7 @@ class _Runner:
     ) -> None:
         self.sampler, self.settings, self.jobs, self.update = sampler, settings, jobs, update
         self.began = self.saved = time.monotonic()
+        self.unsaved = False
         self.warmup = sampler.warmup if settings.warmup is None else settings.warmup
         self.take_block = Reused(partial(_take_block, sampler))
         self.run = self._begin(seed)
@@ -232,20 +237,23 @@ class _Runner:
         model = joblib.hash((self.sampler, chains, self.warmup)) if path or relay else ""
         if relay and model in relay.paused:
             return relay.paused[model]
+        signature = signature_of((self.sampler, chains, self.warmup)) if path else None
         if path is not None and Path(path).expanduser().exists():
             run = read_record(path, "checkpoint")
-            if run.model != model or seed not in (None, run.seed):
+            alike = signature and run.signature and run.signature.matches(signature)
+            if not (run.model == model or alike) or seed not in (None, run.seed):
                 raise InputError(
                     f"The checkpoint {path} is from a run with other data, priors, chains, warm-up "
                     f"or seed (its seed is {run.seed}). Repeat those, or name a new checkpoint."
                 )
-            return run
+            return replace(run, model=model)
         seed = choose_seed(seed)
         if states := self._adopt(seed):
             run = _Run(model, seed, states, stage=len(self.sampler.rounds) - 1, adopted=True)
         else:
             states = tuple(self.sampler.start(c, stream(seed, c, 0)) for c in range(chains))
             run = _Run(model, seed, states)
+        run = replace(run, signature=signature)
         if path is not None:
             # A path that cannot be written is better found now than after an hour.
             write_record(path, run, "checkpoint")
@@ -333,9 +341,10 @@ class _Runner:
         settings = self.settings
         if settings.max_time is None:
             draws = settings.draws or math.ceil(settings.ess / settings.chains)
+            draws = max(draws, self.warmup // len(self.sampler.rounds))  # a round is kept to tune
             size = sum(trace[name].nbytes for name in self.sampler.labels if name in trace) / steps
             job = f"Keeping {settings.chains} chains of {draws:,} draws"
-            check_memory(job, 2 * size * draws, "Ask for fewer `draws`, or a lower `ess`.")
+            check_memory(job, 2 * size * draws, "Lower `draws`, `warmup` or `ess`.")
 
     def _out_of_time(self) -> bool:
         limit = self.settings.max_time
@@ -343,5 +352,11 @@ class _Runner:
 
     def _save(self) -> None:
         if self.settings.checkpoint is not None:
-            write_record(self.settings.checkpoint, self.run.joined(), "checkpoint")
+            try:
+                write_record(self.settings.checkpoint, self.run.joined(), "checkpoint")
+                self.unsaved = False
+            except InputError as error:
+                if not self.unsaved:
+                    warnings.warn(f"{error} The chains go on.", LiveWarning, stacklevel=2)
+                self.unsaved = True
         self.saved = time.monotonic()

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import sqlite3
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing, contextmanager
@@ -15,7 +16,7 @@ import numpy as np
 
 from coexpose import __version__
 from coexpose.arrays import Array
-from coexpose.errors import InputError
+from coexpose.errors import InputError, LiveWarning
 from coexpose.sampling.parallel import as_finished, choose_seed
 from coexpose.sampling.progress import progress_bar
 
@@ -23,6 +24,7 @@ Checkpoint = str | os.PathLike[str] | None
 
 _APPLICATION = 0x434F4558  # marks an SQLite file as ours
 _RESTARTS = 2  # of a pool whose process was killed, without a result in between
+_WAIT_MS = 5_000  # for another program to let go of the file
 _SCHEMA = f"""
     BEGIN;
     PRAGMA application_id = {_APPLICATION};
@@ -47,6 +49,7 @@ class Store:
 
     def __init__(self, database: sqlite3.Connection, path: Checkpoint) -> None:
         self.database, self.path = database, path
+        self.unsaved: dict[tuple[str, int], str] = {}  # while another program holds the file
 
     def _settings(self) -> dict[str, str]:
         return dict(self.database.execute("SELECT name, value FROM settings"))
@@ -70,14 +73,28 @@ class Store:
             self.database.executemany("INSERT OR IGNORE INTO settings VALUES (?, ?)", asked.items())
 
     def add(self, cell: str, replicate: int, value: Any) -> None:
-        with self.database:
-            row = (cell, replicate, json.dumps(value))
-            self.database.execute("INSERT OR IGNORE INTO results VALUES (?, ?, ?)", row)
+        was_held = bool(self.unsaved)
+        self.unsaved[cell, replicate] = json.dumps(value)
+        rows = [(*key, text) for key, text in self.unsaved.items()]
+        try:
+            with self.database:
+                self.database.executemany("INSERT OR IGNORE INTO results VALUES (?, ?, ?)", rows)
+            self.unsaved.clear()
+        except sqlite3.OperationalError as error:
+            if not _is_held(error):
+                raise
+            if not was_held:
+                message = f"Another program has {self.path} open. The run goes on, and its results"
+                warnings.warn(f"{message} are saved once you close it.", LiveWarning, stacklevel=2)
+        # One wait is enough: a wait for every result would all but stop the run.
+        self.database.execute(f"PRAGMA busy_timeout = {0 if self.unsaved else _WAIT_MS}")
 
     def results(self, cell: str, replicates: int) -> Iterator[tuple[int, Any]]:
-        query = "SELECT replicate, value FROM results WHERE cell = ? AND replicate < ? ORDER BY 1"
-        for replicate, value in self.database.execute(query, (cell, replicates)):
-            yield replicate, json.loads(value)
+        query = "SELECT replicate, value FROM results WHERE cell = ? AND replicate < ?"
+        found = dict(self.database.execute(query, (cell, replicates)))
+        found |= {k: v for (own, k), v in self.unsaved.items() if own == cell and k < replicates}
+        for replicate in sorted(found):
+            yield replicate, json.loads(found[replicate])
 
     def complete(self, cells: Sequence[str]) -> int:
         """How many of the first replicates every cell has."""
@@ -92,7 +109,7 @@ def open_store(path: Checkpoint) -> Iterator[Store]:
         file = None if path is None else Path(path).expanduser().absolute()
         if file is not None:
             file.parent.mkdir(parents=True, exist_ok=True)
-        with closing(sqlite3.connect(file or ":memory:")) as database:
+        with closing(sqlite3.connect(file or ":memory:", _WAIT_MS / 1000)) as database:
             (application,) = database.execute("PRAGMA application_id").fetchone()
             if application != _APPLICATION:
                 if file is not None and file.stat().st_size:
@@ -100,10 +117,19 @@ def open_store(path: Checkpoint) -> Iterator[Store]:
                 database.executescript(_SCHEMA)
             yield Store(database, path)
     except (sqlite3.Error, FileExistsError, NotADirectoryError, PermissionError) as error:
+        if _is_held(error):
+            raise InputError(
+                f"Another program has the checkpoint {path} open. What it held is unchanged. "
+                "Close it there, and run this again."
+            ) from error
         raise InputError(
             f"Could not use {path} as a simulation's checkpoint: {error}. What it held is "
             "unchanged. Name another file, or free some space."
         ) from error
+
+
+def _is_held(error: Exception) -> bool:
+    return getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
 
 
 def fingerprint(*arrays: Array) -> str:

@@ -2,9 +2,12 @@
 
 import os
 import secrets
+import time
 from pathlib import Path
 
 from coexpose.errors import InputError
+
+_PAUSES = (0.05, 0.2, 0.5)  # seconds; a virus scanner or a backup holds a file only briefly
 
 
 def write_atomically(path: str | os.PathLike[str], content: bytes, *, private: bool) -> None:
@@ -19,7 +22,7 @@ def write_atomically(path: str | os.PathLike[str], content: bytes, *, private: b
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
-            draft.replace(target)
+            _replace(draft, target)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
@@ -27,3 +30,18 @@ def write_atomically(path: str | os.PathLike[str], content: bytes, *, private: b
             f"Could not write {target}: {error.strerror}. Any earlier file there is unchanged. "
             "Choose another place, or free some space."
         ) from error
+
+
+def _replace(draft: Path, target: Path) -> None:
+    """Windows refuses to replace a file that another program has open."""
+    for pause in _PAUSES:
+        try:
+            draft.replace(target)
+        except PermissionError:
+            time.sleep(pause)
+        else:
+            return
+    raise InputError(
+        f"Could not replace {target}: another program has it open, or it is protected. It is "
+        "unchanged. Close it there, or choose another place."
+    )

@@ -53,7 +53,11 @@ def read_record(path: str | os.PathLike[str], kind: str, holds: type = object) -
         "or damaged. Restore it from a copy, or run the analysis again."
     )
     try:
-        with xr.open_dataset(source, engine="h5netcdf", phony_dims="sort") as file:
+        # Given a path, HDF5 would ask for a lock that a viewer or a notebook may hold.
+        with (
+            source.open("rb") as stream,
+            xr.open_dataset(stream, engine="h5netcdf", phony_dims="sort") as file,
+        ):
             if file.attrs.get("format") != f"coexpose {kind}":
                 raise damaged
             if file.attrs["format_version"] > FORMAT_VERSION:
@@ -70,8 +74,9 @@ def read_record(path: str | os.PathLike[str], kind: str, holds: type = object) -
         raise
     except PermissionError as error:
         raise InputError(
-            f"You may not read {source}. It holds individuals' data, so it was saved for its "
-            "owner alone. Ask them for access."
+            f"You may not read {source}. If another program has it open, close it there. If it is "
+            "someone else's, ask for access: it holds individuals' data, so it was saved for its "
+            "owner alone."
         ) from error
     except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise damaged from error
