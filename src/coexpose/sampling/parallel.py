@@ -14,6 +14,7 @@ from threadpoolctl import ThreadpoolController
 
 from coexpose.errors import check_whole
 from coexpose.sampling import remote
+from coexpose.sampling.caught import caught_warnings, warning_as_here
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -133,7 +134,8 @@ def shared_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
 
 def _in_threads(function: Callable[[T], R], items: Iterable[T], workers: int) -> Iterator[R]:
     pool = joblib.Parallel(workers, prefer="threads", return_as="generator")
-    return pool(joblib.delayed(function)(item) for item in items)
+    call = joblib.delayed(warning_as_here(function))
+    return pool(call(item) for item in items)
 
 
 def as_finished(
@@ -162,11 +164,11 @@ def _in_process(function: Callable[[T], R], pair: tuple[int, T]) -> tuple[int, R
     one_blas_thread()
     token = _IN_WORKER.set(True)
     try:
-        with warnings.catch_warnings(record=True, action="always") as caught:
+        with caught_warnings() as caught:
             result = function(pair[1])
     finally:
         _IN_WORKER.reset(token)
-    return pair[0], result, [warning.message for warning in caught]
+    return pair[0], result, caught
 
 
 def _warning_here(results: Iterable[tuple[int, R, list[Any]]]) -> Iterator[tuple[int, R]]:

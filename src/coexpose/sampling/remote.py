@@ -1,14 +1,19 @@
 """Running a map on a Dask cluster. Nothing else imports `distributed`."""
 
+import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from coexpose import __version__
-from coexpose.errors import CoexposeWarning, InputError
+from coexpose.errors import InputError, LiveWarning
 
 CONNECT_SECONDS = 3
+LOOK_SECONDS = 2.0  # between looks at whether any worker is left
+MOST_HOURS_ALONE = 6.0  # long enough for new workers to pass a batch queue
 _LEAST_BACKLOG = 64  # tasks; an adaptive cluster grows only while some are waiting
 
 
@@ -46,8 +51,6 @@ def send(client: Any, function: Callable[..., Any]) -> Any:
     """A future of `function`. Unlike scattered data, it outlives the worker that holds it."""
     import cloudpickle
 
-    if not count_threads(client):
-        warnings.warn("The cluster has no workers yet: waiting.", CoexposeWarning, stacklevel=2)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         return client.submit(_receive, cloudpickle.dumps(function), __version__, pure=False)
@@ -76,23 +79,28 @@ def finished(client: Any, function: Any, items: Iterable[Any]) -> Iterator[Any]:
     from concurrent.futures import CancelledError
 
     import cloudpickle
-    from distributed import KilledWorker, as_completed
+    from distributed import KilledWorker
 
     waiting = iter(items)
     running: set[Any] = set()
-    arrivals = as_completed(loop=client.loop)
+    arrivals: SimpleQueue[Any] = SimpleQueue()
     try:
         while True:
             backlog = max(_LEAST_BACKLOG, 4 * count_threads(client))
             for item in islice(waiting, max(0, backlog - len(running))):
                 future = client.submit(_call, function, cloudpickle.dumps(item), pure=False)
                 running.add(future)
-                arrivals.add(future)
+                future.add_done_callback(arrivals.put)
             if not running:
                 return
-            for future in islice(arrivals, max(1, backlog // 4)):
+            for _ in range(min(len(running), backlog // 4)):
+                future = _waited_for(client, arrivals.get)
+                if future.status == "error":
+                    future.result()  # raises the work's own error
+                # A result that went with its worker is made again, so this can wait too.
+                result = _waited_for(client, future.result)
                 running.remove(future)
-                yield cloudpickle.loads(future.result())
+                yield cloudpickle.loads(result)
     except KilledWorker as error:
         raise InputError(
             "One piece of work killed every worker that tried it, most likely by running out of "
@@ -108,3 +116,29 @@ def finished(client: Any, function: Any, items: Iterable[Any]) -> Iterator[Any]:
     finally:
         for future in running:
             future.release()
+
+
+def _waited_for(client: Any, get: Callable[..., Any]) -> Any:
+    """The value of `get(timeout=...)`. Left to itself, Dask waits for workers in silence."""
+    alone_since = None
+    seconds = LOOK_SECONDS
+    while True:
+        with suppress(Empty, TimeoutError):
+            return get(timeout=seconds)
+        if count_threads(client):
+            alone_since = None
+            seconds = min(1.5 * seconds, 60.0)  # a large result needs time to travel
+        elif alone_since is None:
+            alone_since = time.monotonic()
+            warnings.warn(
+                "The cluster has no workers: they have ended, as at a job's time limit, or are "
+                f"still in a queue. Waiting for up to {MOST_HOURS_ALONE:g} hours. Start some, or "
+                "stop this run: one with a checkpoint resumes.",
+                LiveWarning,
+                stacklevel=2,
+            )
+        elif time.monotonic() - alone_since > 3600 * MOST_HOURS_ALONE:
+            raise InputError(
+                f"The cluster has had no workers for {MOST_HOURS_ALONE:g} hours. Start some, and "
+                "use cluster.adapt() to replace those that end; a run with a checkpoint resumes."
+            )
