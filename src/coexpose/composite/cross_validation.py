@@ -1,6 +1,5 @@
 """How well each method predicts rows that it has not seen, and the best blend of them."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,6 +19,7 @@ from coexpose.numerics.smoothing import select
 from coexpose.regression.models import family_of
 from coexpose.regression.outcomes import with_trend
 from coexpose.results.mixture import PREDICT_CHUNK, MixtureFit
+from coexpose.sampling.caught import caught_warnings
 from coexpose.sampling.parallel import one_blas_thread, parallel_map, stream
 from coexpose.sampling.progress import progress_bar
 from coexpose.storage.records import record
@@ -63,8 +63,8 @@ def cross_validate(
     cohort = _without_gaps(cohort)
     parts = _folds(cohort, folds, stream(seed, 0, 0, 2))
     predictions, failures = {}, {}
-    with progress_bar("Cross-validation", progress) as update, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the full fits have said it all
+    # Warnings are dropped: the full fits have said it all.
+    with progress_bar("Cross-validation", progress) as update, caught_warnings():
         for done, (method, refit) in enumerate(refits.items()):
             update(done / len(refits), method)
             try:

@@ -14,6 +14,7 @@ from coexpose.errors import CoexposeWarning, InputError, check_between
 from coexpose.imputation.wrapper import resumed_seed
 from coexpose.results.fit import Fit
 from coexpose.results.mixture import MixtureFit
+from coexpose.sampling.caught import caught_warnings
 from coexpose.sampling.parallel import on_cluster, parallel_map, stream
 from coexpose.sampling.progress import checks_only, progress_bar
 
@@ -53,12 +54,12 @@ def samples(method: Call) -> bool:
 def labelled(label: str) -> Iterator[None]:
     """Say which of several fits each warning and error is about."""
     try:
-        with warnings.catch_warnings(record=True, action="always") as caught:
+        with caught_warnings() as caught:
             yield
     except InputError as error:
         raise InputError(f"{label}: {error}") from None
     for warning in caught:
-        warnings.warn(f"{label}: {warning.message}", warning.category, stacklevel=3)
+        warnings.warn(f"{label}: {warning}", type(warning), stacklevel=3)
 
 
 def _shares(options: dict[str, Any], count: int, kind: str) -> list[dict[str, Any]]:
@@ -140,7 +141,7 @@ def _by_level(
         jobs.append((part, own | {"seed": own_seed, "imputations": copies}))
     # A fault in the last level is better found before the first is sampled.
     for label, (part, own) in list(zip(labels, jobs, strict=True))[1:] if sampled else ():
-        with labelled(label), warnings.catch_warnings(action="ignore"), checks_only():
+        with labelled(label), caught_warnings(), checks_only():
             call(part, **own)
     fits: dict[str, MixtureFit] = {}
     for level, label, (part, own) in zip(levels, labels, jobs, strict=True):

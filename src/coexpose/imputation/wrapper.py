@@ -13,6 +13,7 @@ from coexpose.data.cohort import Cohort
 from coexpose.data.study import cohort_of
 from coexpose.errors import ConvergenceWarning, check_whole
 from coexpose.results.mixture import MixtureFit
+from coexpose.sampling.caught import caught_warnings
 from coexpose.sampling.parallel import choose_seed
 from coexpose.sampling.progress import checks_only
 from coexpose.storage.netcdf import read_record
@@ -82,7 +83,7 @@ def _pooled_fit(
     from coexpose.imputation.fit import ImputedFit
 
     def check(rough: Cohort) -> None:
-        with warnings.catch_warnings(action="ignore"), checks_only():
+        with caught_warnings(), checks_only():
             fit(rough, **options | {"seed": seed})
 
     seed = resumed_seed(options)
@@ -91,11 +92,11 @@ def _pooled_fit(
     )
     typical = copies.typical(cohort, fills)
     job = runs.Job(fit, [typical.filled(values) for values in fills.values], options, seed)
-    with warnings.catch_warnings(record=True, action="always") as caught:
+    with caught_warnings() as caught:
         fits, posterior = runs.sample_each(job) if samples else runs.fit_each(job)
-    for warning in {_gist(str(warning.message)): warning for warning in caught}.values():
-        if not issubclass(warning.category, ConvergenceWarning):
-            warnings.warn(warning.message, stacklevel=3)
+    for warning in {_gist(str(warning)): warning for warning in caught}.values():
+        if not isinstance(warning, ConvergenceWarning):
+            warnings.warn(warning, stacklevel=3)
     return ImputedFit(
         cohort=typical,
         posterior=posterior,

@@ -2,7 +2,6 @@
 
 import threading
 import time
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -15,6 +14,7 @@ from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
 from coexpose.lab.scenarios import DataSet
 from coexpose.numerics.estimates import Draws, Normal
+from coexpose.sampling.caught import caught_warnings
 
 MEASURES = (
     *("rmse", "coverage", "tsr", "fsr", "tsr_int", "fsr_int"),
@@ -85,7 +85,7 @@ def score(contender: Contender, data: DataSet, seed: int) -> list[float] | str:
     clock = _Clock()
     try:
         with (
-            warnings.catch_warnings(action="ignore"),
+            caught_warnings(),
             event.install_listener("numba:compiler_lock", clock),
         ):
             fit = contender.fit(data.cohort, seed)

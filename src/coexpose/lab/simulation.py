@@ -23,6 +23,7 @@ from coexpose.lab.people import Population
 from coexpose.lab.result import Simulation
 from coexpose.lab.scenarios import PAPER_SCENARIOS, PRESETS, Scenario, draw
 from coexpose.memory import check_memory
+from coexpose.sampling.caught import caught_warnings
 from coexpose.sampling.parallel import cluster, count_jobs, one_blas_thread, stream
 from coexpose.sampling.progress import checks_only
 from coexpose.sampling.replicates import (
@@ -181,7 +182,7 @@ def _contenders(
 def _rehearse(method: str, contender: Contender, people: Population, scenario: Scenario) -> None:
     """Refuse a mistaken option now, which would otherwise fail in every data set."""
     try:
-        with checks_only(), warnings.catch_warnings(action="ignore"):
+        with checks_only(), caught_warnings():
             contender.fit(draw(people, scenario, 0, 0).cohort, 0)
     except (InputError, TypeError) as error:
         raise InputError(f"{method} cannot be fitted with its `options`: {error}") from error
