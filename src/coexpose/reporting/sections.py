@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -17,6 +18,7 @@ from coexpose.results.fit import Exhibit, Fit
 from coexpose.results.mixture import MixtureFit
 from coexpose.results.tables import Scale
 
+Formats = Sequence[str] | None  # of the figures' files, besides SVG. None draws no figure
 _BETWEEN_EFFECTS = ("interactions", "modification")  # a ratio of two odds ratios is not one itself
 
 
@@ -100,7 +102,7 @@ def subject_of(fit: Fit) -> str:
     return getattr(fit, "subject", fit.title)
 
 
-def study_section(description: Description, formats: Sequence[str], subject: str) -> Section:
+def study_section(description: Description, formats: Formats, subject: str) -> Section:
     matrix = description.correlations
     items = [
         Item(title.lower().replace(" ", "_"), title, table=table)
@@ -108,14 +110,13 @@ def study_section(description: Description, formats: Sequence[str], subject: str
         if table is not matrix
     ]
     if len(matrix) > 1:
-        images = draw(lambda: correlation_map(matrix, "Spearman correlation"), formats)
+        plot = partial(correlation_map, matrix, "Spearman correlation")
+        images = {} if formats is None else draw(plot, formats)
         items.append(Item("correlations", "Correlations", "", matrix, images, folded=True))
     return Section("study", "The data", subject, description.lines, items=items)
 
 
-def fit_section(
-    fit: Fit, formats: Sequence[str] = (), scale: Scale = "link", label: str = ""
-) -> Section:
+def fit_section(fit: Fit, formats: Formats = (), scale: Scale = "link", label: str = "") -> Section:
     ratio = getattr(fit, "ratio_name", None)
     scale = scale if ratio else "link"
     exhibits = fit.exhibits()
@@ -141,7 +142,7 @@ def fit_section(
 
 
 def _item(
-    fit: Fit, exhibit: Exhibit, name: str, formats: Sequence[str], scale: Scale, ratio: str | None
+    fit: Fit, exhibit: Exhibit, name: str, formats: Formats, scale: Scale, ratio: str | None
 ) -> Item:
     folded = exhibit.folded or exhibit.name == "diagnostics"
     item = Item(name, exhibit.title, exhibit.caption, folded=folded)
@@ -151,7 +152,7 @@ def _item(
             if ratio and scale == "link" and exhibit.takes_scale(fit):
                 heading = "As a ratio" if name in _BETWEEN_EFFECTS else ratio.capitalize()
                 item = replace(item, beside={heading: exhibit.of(fit, "ratio")})
-        if exhibit.figure:
+        if exhibit.figure and formats is not None:
             item = replace(item, images=draw(lambda: exhibit.of(fit.plot, scale), formats))
     except InputError as error:
         # Such as the traces of chains that were stopped before they moved.
