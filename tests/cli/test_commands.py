@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import coexpose as cx
-from coexpose.cli.folder import Folder
+from coexpose.cli.folder import Folder, held
 from coexpose.cli.options import Output
 
 STUDY = "cohort.csv --outcome hypertension --exposures lead selenium --covariates age"
@@ -74,6 +74,7 @@ def test_report_of_saved_fits(run):
 
 def test_two_runs_started_together_get_a_folder_each(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    first, second = (Folder(Output(), "report") for _ in range(2))
-    written = first.write("report.html", b"1"), second.write("report.html", b"2")
+    with held:
+        first, second = (Folder(Output(), "report") for _ in range(2))
+        written = first.write("report.html", b"1"), second.write("report.html", b"2")
     assert [path.read_bytes() for path in written] == [b"1", b"2"]

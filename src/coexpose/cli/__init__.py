@@ -14,7 +14,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 import coexpose as cx
 from coexpose import __version__
-from coexpose.cli import messages
+from coexpose.cli import folder, messages
 from coexpose.cli.config import from_config
 from coexpose.errors import InputError
 
@@ -44,7 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # The process is ours. Searching the libraries' objects for garbage takes half a second.
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), folder.held:
         warnings.showwarning = messages.warning_printer()
         try:
             command, given, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)

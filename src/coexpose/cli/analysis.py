@@ -1,7 +1,11 @@
 """Running methods one after another, and keeping whatever they finish."""
 
+import signal
+import threading
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING
 
 from coexpose.cli import messages
@@ -9,6 +13,7 @@ from coexpose.cli.folder import Folder
 from coexpose.errors import InputError
 
 if TYPE_CHECKING:
+    from coexpose.reporting.sections import Section
     from coexpose.results.fit import Fit
 
 Job = Callable[[], "Fit"]
@@ -19,14 +24,7 @@ def analyse(
     jobs: Mapping[str, Job], folder: Folder, *, quiet: bool = False, combine: Combine | None = None
 ) -> int:
     """Run each method's job, save its fit at once, and report on all. Returns the exit status."""
-    from coexpose.reporting.sections import (
-        Section,
-        fit_section,
-        numbered,
-        study_section,
-        subject_of,
-        with_members,
-    )
+    from coexpose.reporting.sections import with_members
 
     fits: dict[str, Fit] = {}
     failures: dict[str, str] = {}
@@ -34,7 +32,8 @@ def analyse(
     for method, job in jobs.items():
         try:
             fit = fits[method] = job()
-            folder.save(method, fit)
+            with _finished_first():
+                folder.save(method, fit)
             if not quiet:
                 messages.show(f"{fit.summary(scale=folder.output.scale)}\n")
             if fit.interrupted:
@@ -58,7 +57,8 @@ def analyse(
     if combine and status != messages.INTERRUPTED:
         try:
             comparison = combine(fits, failures)
-            folder.save("compare", comparison)
+            with _finished_first():
+                folder.save("compare", comparison)
             if not quiet:
                 messages.show(f"{comparison.summary(scale=folder.output.scale)}\n")
             shown, failures = with_members(comparison), {}  # it names the failures itself
@@ -69,18 +69,71 @@ def analyse(
             failures["compare"] = _reported("compare", error)
             status = messages.FAILED
 
-    first, formats = next(iter(fits.values())), folder.output.figures
-    sections = [study_section(first.describe(), formats, subject_of(first))]
+    first = next(iter(fits.values()))
+    return _report(first, shown, failures, folder, status)
+
+
+def _report(
+    first: "Fit",
+    shown: list[tuple[str, "Fit"]],
+    failures: dict[str, str],
+    folder: Folder,
+    status: int,
+) -> int:
+    """Write the report of the fits `shown`, even after Ctrl-C. Returns the exit status."""
+    from coexpose.reporting.sections import (
+        Section,
+        fit_section,
+        numbered,
+        study_section,
+        subject_of,
+    )
+
+    formats: Sequence[str] | None = folder.output.figures
+
+    def drawn(make: Callable[..., "Section"]) -> "Section":
+        nonlocal formats
+        try:
+            return make(formats=formats)
+        except KeyboardInterrupt:
+            if formats is None:
+                raise
+            messages.say("Interrupted. Writing the report without the remaining figures.")
+            formats = None
+            return make(formats=None)
+
+    sections = [drawn(lambda formats: study_section(first.describe(), formats, subject_of(first)))]
     for label, fit in shown:
         try:
-            sections.append(fit_section(fit, formats, folder.output.scale, label))
+            make = partial(fit_section, fit, scale=folder.output.scale, label=label)
+            sections.append(drawn(make))
         except Exception as error:
             failures[fit.method] = _reported(fit.method, error)
             status = status or messages.FAILED
+    if formats is None:
+        failures["Drawing"] = "it was interrupted. `coexpose report` draws the saved fits."
+        status = messages.INTERRUPTED
     for method, reason in failures.items():
         sections.append(Section(method, method, alerts=[f"{method} did not finish: {reason}"]))
-    folder.publish(numbered(sections))
+    with _finished_first():
+        folder.publish(numbered(sections))
     return status
+
+
+@contextmanager
+def _finished_first() -> Iterator[None]:
+    """Hold Ctrl-C back until the block ends, so that it costs no finished work."""
+    if threading.current_thread() is not threading.main_thread():
+        yield  # signals reach only the main thread
+        return
+    pressed = []
+    usual = signal.signal(signal.SIGINT, lambda *_: pressed.append(True))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    if pressed:
+        raise KeyboardInterrupt
 
 
 def _reported(method: str, error: Exception) -> str:

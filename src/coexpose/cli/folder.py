@@ -2,9 +2,9 @@
 
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
-from itertools import count
+from itertools import count, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,10 +23,13 @@ _DEFAULT = Path("coexpose-results")
 _SECTIONS = (*METHODS, *SPECIAL_METHODS, "study", "simulate", "compare")
 _REPORT = ("report.html", *(f"{sub}/{key}_*" for sub in ("tables", "figures") for key in _SECTIONS))
 _RUN = ("analysis.toml", *(f"{key}.nc" for key in _SECTIONS))
+_LOCK = ".coexpose.lock"
+
+held = ExitStack()  # the running command's locks. `main` closes it when the command ends
 
 
 class Folder:
-    """Checked when it is made, and untouched until there is a result to write.
+    """Locked and checked when it is made, and otherwise untouched until there is a result.
 
     `options` are the dataclasses that analysis.toml records. Without them, the command only
     reports on an earlier run, whose fits and analysis.toml stay where they are.
@@ -37,9 +40,15 @@ class Folder:
         self.path = (output.out or unused(_DEFAULT)).expanduser()
         self._begun = False
         with self._explained():
-            nearest = next(path for path in (self.path, *self.path.parents) if path.exists())
+            while not self._lock():
+                if output.out:
+                    raise InputError(
+                        f"Another coexpose command is writing in {self.path}. Wait for it to "
+                        "end, or choose another --out."
+                    )
+                self.path = unused(_DEFAULT)  # a run that started beside this one took the name
             places = [self.path / sub for sub in ("tables", "figures", "earlier")]
-            for place in (nearest, *filter(Path.exists, places)):
+            for place in (self.path, *filter(Path.exists, places)):
                 tempfile.TemporaryFile(dir=place).close()
             earlier = self._earlier_results()
         if earlier and not output.force:
@@ -65,11 +74,33 @@ class Folder:
                 self.write(name, content)
         messages.show(f"Report: {self.write('report.html', page(sections).encode())}")
 
+    def _lock(self) -> bool:
+        """Whether this command got the folder. The system frees the lock of one that is killed."""
+        from filelock import FileLock, Timeout
+
+        path = self.path.absolute()
+        made = list(takewhile(lambda folder: not folder.exists(), (path, *path.parents)))
+        path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(path / _LOCK)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            return False
+
+        def leave() -> None:
+            with suppress(OSError):  # on Windows, it is the release that removes the file
+                (path / _LOCK).unlink()
+            lock.release()
+            with suppress(OSError):  # only an empty folder can be removed
+                for folder in made:
+                    folder.rmdir()
+
+        held.callback(leave)
+        return True
+
     def _make_way(self, name: str) -> Path:
         if not self._begun:
             self._begun = True
-            if self.output.out is None and self._earlier_results():
-                self.path = unused(_DEFAULT)  # a run that started beside this one took the name
             # All of an earlier run goes, so that its files are never taken for this one's.
             if earlier := self._earlier_results():
                 self._set_aside(earlier)
@@ -102,7 +133,8 @@ class Folder:
             yield
         except OSError as error:
             raise InputError(
-                f"Could not write in {self.path}: {error.strerror}. Choose another --out."
+                f"Could not write in {self.path}: {error.strerror}. Close any of its files that "
+                "another program has open, or choose another --out."
             ) from error
 
 
