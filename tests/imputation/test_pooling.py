@@ -53,7 +53,7 @@ def test_pooling_is_rubins_with_barnard_and_rubins_degrees_of_freedom(study, cop
     total = (se**2).mean() + added
     share = added / total
     df = 1 / (share**2 / 4 + (df + 3) / (df + 1) / df / (1 - share))
-    fit = cx.linear(study, imputations=copies)
+    fit = cx.linear(study, variance="constant", imputations=copies)
     row = fit.contrast({"lead": np.e}, {"lead": 1}).iloc[0]
     exact = [slopes.mean(), total**0.5, *stats.t(df, slopes.mean(), total**0.5).interval(0.95)]
     np.testing.assert_allclose(row[["estimate", "se", "lower", "upper"]], exact)

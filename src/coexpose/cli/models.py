@@ -5,7 +5,7 @@ import inspect
 import tomllib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from cyclopts import Parameter
 
@@ -52,6 +52,8 @@ class Models:
     "qgcomp, wqs: how many quantile groups of each exposure."
     bootstrap: int | None = None
     "How many resamples, for the methods that take them."
+    variance: Literal["constant"] | None = None
+    "Assume that a continuous outcome's variance is constant. Left out, the data decide."
     imputations: int | None = None
     "How many completed copies to pool, where there are non-detects or imputed blanks."
     folds: int | None = None

@@ -18,6 +18,7 @@ from coexpose.data.cohort import Cohort
 from coexpose.data.study import Study, cohort_of
 from coexpose.errors import CoexposeWarning, InputError, check_choice, check_whole
 from coexpose.methods import COHORT_METHODS, SPECIAL_METHODS
+from coexpose.regression.variance import Variance, check_variance
 from coexpose.results.fit import Fit
 from coexpose.sampling.chains import ChainOptions, check_chain_options
 from coexpose.sampling.parallel import choose_seed, count_jobs
@@ -36,6 +37,7 @@ def compare(
     methods: Sequence[str] | Mapping[str, Mapping[str, Any]] | None = None,
     *,
     folds: int = FOLDS,
+    variance: Variance = None,
     imputations: Any = None,
     seed: int | None = None,
     jobs: int | None = None,
@@ -47,19 +49,20 @@ def compare(
     methods: names, or a dict from each name to its options. Left out, all that suit the study.
     folds: of the cross-validation behind the scores and the stacking weights; 0 for none.
 
-    `imputations` and the chains' options go to every method that takes them. A method that fails
-    is listed in `failures`, and the others are kept.
+    `variance`, `imputations` and the chains' options go to every method that takes them. A method
+    that fails is listed in `failures`, and the others are kept.
     """
     if not isinstance(study, Study):
         cohort_of(study)
     check_folds(folds)
+    check_variance(variance)
     check_chain_options("compare", chains)
     if isinstance(imputations, int | float):
         check_whole("imputations", imputations, 2)
     running: dict[str, Any] = {"seed": choose_seed(seed), "jobs": count_jobs(jobs)}
     running["progress"] = progress
     options = {
-        name: _chain_options(name, chains) | {"imputations": imputations} | own
+        name: _shared_options(name, variance, chains) | {"imputations": imputations} | own
         for name, own in _asked(methods).items()
     }
     fits: dict[str, Fit] = {}
@@ -166,11 +169,16 @@ def _asked(methods: Any) -> dict[str, dict[str, Any]]:
     return {name: dict(own) for name, own in asked.items()}
 
 
-def _chain_options(name: str, chains: Mapping[str, Any]) -> dict[str, Any]:
-    if not samples(getattr(cx, name)):
-        return {}
-    path = chains.get("checkpoint")
-    return dict(chains) | ({"checkpoint": Path(f"{path}.{name}")} if path else {})
+def _shared_options(name: str, variance: Variance, chains: Mapping[str, Any]) -> dict[str, Any]:
+    method = getattr(cx, name)
+    options: dict[str, Any] = {}
+    if "variance" in inspect.signature(method).parameters:
+        options["variance"] = variance
+    if samples(method):
+        options |= chains
+        if path := chains.get("checkpoint"):
+            options["checkpoint"] = Path(f"{path}.{name}")
+    return options
 
 
 def _on_common_scale(fit: Any, options: Mapping[str, Any]) -> bool:

@@ -42,7 +42,7 @@ class SubgroupFit(Stack, MixtureFit):
     overall, single = stacked_table("overall"), stacked_table("single")
     interactions, curves = stacked_table("interactions"), stacked_table("curves")
     surface, contrast = stacked_table("surface"), stacked_table("contrast")
-    predict = stacked_table("predict")
+    predict, checks = stacked_table("predict"), stacked_table("checks")
 
     @property
     def modifier(self) -> str:

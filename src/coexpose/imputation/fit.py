@@ -19,6 +19,7 @@ from coexpose.imputation.copies import UNSETTLED, incomplete
 from coexpose.imputation.diagnostics import within_copies
 from coexpose.imputation.tables import pool_importance, pool_tables, stacked
 from coexpose.numerics.estimates import Estimate
+from coexpose.results.checks import across, checks_table
 from coexpose.results.fit import Exhibit
 from coexpose.results.mixture import MixtureFit
 from coexpose.sampling.diagnostics import RHAT_LIMIT
@@ -93,6 +94,10 @@ class ImputedFit(MixtureFit):
 
     def importance(self) -> pd.DataFrame:
         return self._importance.copy()
+
+    def checks(self) -> pd.DataFrame:
+        """Each copy makes its own checks. The `p_value` is their median."""
+        return checks_table(across([copy.assumptions for copy in self.copies], "imputed copies"))
 
     @cached_property
     def _importance(self) -> pd.DataFrame:
@@ -238,12 +243,14 @@ class ImputedFit(MixtureFit):
             " The first copy was run from dispersed starts and each other as one more chain, with "
             "R-hat judged within copies and effective sample sizes summed over them."
         )
+        own_checks = " Each copy made its own checks of assumptions; the first's are described."
         first = self.copies[0]
         return (
             f"{first.methods_paragraph().replace(first.status, self.status)} Non-detects and "
             f"missing values in {names} {how}. Each copy had all the steps and any resamples "
             "described above, and the results were pooled with Rubin's "
-            f"variance.{chains * (self.posterior is not None)}"
+            f"variance.{own_checks * bool(first.assumptions)}"
+            f"{chains * (self.posterior is not None)}"
         )
 
 

@@ -10,6 +10,7 @@ from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort, Family
 from coexpose.errors import InputError, check_whole
 from coexpose.numerics.estimates import Normal
+from coexpose.regression.models import uncertainty_words
 from coexpose.results.fit import Exhibit
 from coexpose.results.mixture import MixtureFit
 from coexpose.results.tables import Scale, add_note
@@ -93,6 +94,7 @@ class ScoredFit(MixtureFit):
     scores: Scores
     estimate: Normal  # of the `columns`, the covariates, then any intercept
     seed: int | None = None  # of the resamples
+    errors: str = ""  # how the standard errors were found, if not by the design's usual rule
 
     def columns(self, z: Array) -> Array:
         """The regression's exposure terms."""
@@ -143,6 +145,10 @@ class ScoredFit(MixtureFit):
             replace(exhibit, caption=exhibit.caption + steps, in_summary=False)
             for exhibit in super().effect_exhibits()
         ]
+
+    def error_words(self) -> str:
+        """For the methods paragraph."""
+        return self.errors or uncertainty_words(self.cohort)
 
     def scoring_words(self) -> str:
         """For the methods paragraph."""

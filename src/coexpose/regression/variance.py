@@ -36,10 +36,11 @@ def check_variance(variance: object) -> None:
 class VarianceTest:
     p_value: float  # corrected for the number of tests
     column: str  # the exposure or covariate with the strongest evidence
+    level: float = LEVEL
 
     @property
     def unequal(self) -> bool:
-        return self.p_value < LEVEL
+        return self.p_value < self.level
 
     def calls_for_allowance(self, variance: Variance) -> bool:
         """Whether a fit with this `variance` argument must allow for unequal variances."""
@@ -47,16 +48,18 @@ class VarianceTest:
 
     def check(self, variance: Variance, allowance: str) -> Check:
         """The row of `fit.checks()`. `allowance` says what the method does where one is needed."""
+        changes = "changes" if self.p_value < LEVEL else "may change"
+        finding = f"the variance {changes} with {self.column}"
         if not self.unequal:
             action = "none needed"
         elif variance == "constant":
-            action = f"none, as variance='constant' asks; the variance changes with {self.column}"
+            action = f"none, as variance='constant' asks; {finding}"
         else:
-            action = f"{allowance}; the variance changes with {self.column}"
+            action = f"{allowance}; {finding}"
         return Check(ASSUMPTION, TEST, self.p_value, action)
 
 
-def variance_test(cohort: Cohort, residuals: Array) -> VarianceTest:
+def variance_test(cohort: Cohort, residuals: Array, level: float = LEVEL) -> VarianceTest:
     """Test a fit's `residuals` (n,) against each of the cohort's exposures and covariates."""
     frequency = None if cohort.frequency is None else cohort.frequency.values
     n = cohort.n if frequency is None else frequency.sum()
@@ -77,7 +80,7 @@ def variance_test(cohort: Cohort, residuals: Array) -> VarianceTest:
     best = int(np.argmin(p_values))
     # Sidak's correction, 1 - (1 - p)^tests, in a form that keeps a tiny p-value's digits.
     corrected = -np.expm1(special.xlog1py(len(names), -p_values[best]))
-    return VarianceTest(float(corrected), names[best])
+    return VarianceTest(float(corrected), names[best], level)
 
 
 def _columns(variable: Variable, frequency: Array | None) -> Iterator[Array]:

@@ -20,6 +20,12 @@ from coexpose.results.tables import Scale
 
 Formats = Sequence[str] | None  # of the figures' files, besides SVG. None draws no figure
 _BETWEEN_EFFECTS = ("interactions", "modification")  # a ratio of two odds ratios is not one itself
+_CHECKS = Exhibit(
+    "checks",
+    "Checks of assumptions",
+    "A small p-value is evidence against an assumption. The action is what the fit did about it.",
+    figure=False,
+)
 
 
 @dataclass(frozen=True)
@@ -120,6 +126,8 @@ def fit_section(fit: Fit, formats: Formats = (), scale: Scale = "link", label: s
     ratio = getattr(fit, "ratio_name", None)
     scale = scale if ratio else "link"
     exhibits = fit.exhibits()
+    if hasattr(fit, "checks") and len(fit.checks()):
+        exhibits = [*exhibits, _CHECKS]
     names = _numbered([exhibit.name for exhibit in exhibits], "{}_{}")
     items = {
         name: _item(fit, exhibit, name, formats, scale, ratio)

@@ -1,5 +1,6 @@
 """The tests that a fit made of its own assumptions."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,6 +17,31 @@ class Check:
     test: str
     p_value: float  # small where the data contradict the assumption
     action: str  # what the fit did about it
+
+
+def across(fits: Sequence[Sequence[Check]], kind: str) -> tuple[Check, ...]:
+    """One check of each assumption, from those of several fits to the same rows.
+
+    The p-value is the fits' median. `kind` is what they are, such as "imputed copies".
+    """
+    alike: dict[str, list[Check]] = {}
+    for checks in fits:
+        for check in checks:
+            alike.setdefault(check.assumption, []).append(check)
+    pooled = []
+    for checks in alike.values():
+        # An action may end, after a semicolon, with a finding that is one fit's own.
+        actions = Counter(check.action.partition(";")[0] for check in checks)
+        middle = sorted(checks, key=lambda check: check.p_value)[(len(checks) - 1) // 2]
+        action = middle.action
+        if len(actions) > 1:
+            action = "; ".join(
+                f"{what} in {k} of {len(fits)} {kind}" for what, k in actions.items()
+            )
+        test = f"{middle.test}, median of {len(fits)} {kind}"
+        p_value = float(np.median([check.p_value for check in checks]))
+        pooled.append(Check(middle.assumption, test, p_value, action))
+    return tuple(pooled)
 
 
 def checks_table(checks: Sequence[Check]) -> pd.DataFrame:

@@ -18,6 +18,8 @@ from coexpose.methods.linear.models import Model
 from coexpose.numerics.estimates import Normal
 from coexpose.regression.models import FEATURES, check_size, visits_of
 from coexpose.regression.outcomes import NAMES, quantiles_of, with_trend
+from coexpose.regression.variance import Variance, check_variance
+from coexpose.results.checks import across
 from coexpose.sampling.parallel import one_blas_thread, parallel_map
 
 if TYPE_CHECKING:
@@ -38,6 +40,7 @@ def linear(
     ar1: bool = False,
     reml: bool = True,
     robust: bool = False,
+    variance: Variance = None,
     seed: int | None = None,
     jobs: int | None = None,
     progress: bool | None = None,
@@ -56,6 +59,8 @@ def linear(
         ar1: Let a subject's errors be correlated, less so the further apart the visits are.
         reml: Estimate a mixed model's variances by restricted, and not plain, maximum likelihood.
         robust: Give sandwich standard errors, which do not trust the model's variance.
+        variance: Left out, standard errors are robust if a continuous outcome's variance seems
+            to change with an exposure or a covariate. "constant" assumes that it does not.
         seed: Has no effect: nothing here is random.
         jobs: How many of the one-at-a-time models to fit at once.
         progress: Has no effect: the fits are too quick for a progress bar.
@@ -65,6 +70,7 @@ def linear(
         flags | {"random_slope": random_slope, "ar1": ar1, "robust": robust}
     ).items():
         check_choice(name, flag, [False, True])
+    check_variance(variance)
     if interactions and one_at_a_time:
         raise InputError(
             "interactions=True needs the exposures in one model, and one_at_a_time=True fits them "
@@ -74,11 +80,13 @@ def linear(
     cohort.require("linear", tuple(NAMES), FEATURES)
     quantiles = quantiles_of(cohort, quantile, mixed=random_slope or ar1)
 
-    fitter: Fitter = partial(models.likelihood_model, robust=robust)
+    fitter: Fitter = partial(models.likelihood_model, robust=robust, variance=variance)
     if quantiles:
         fitter = partial(models.quantile_model, quantiles=quantiles)
     elif visits := visits_of(cohort, random_slope=random_slope, ar1=ar1):
-        fitter = partial(models.mixed_model, visits=visits, reml=reml, robust=robust)
+        fitter = partial(
+            models.mixed_model, visits=visits, reml=reml, robust=robust, variance=variance
+        )
 
     if one_at_a_time:
         model = _separately(cohort, fitter, jobs)
@@ -90,6 +98,7 @@ def linear(
     return (SeparateFits if one_at_a_time else LinearFit)(
         cohort=cohort,
         notes=model.notes,
+        assumptions=model.assumptions,
         model=model.name,
         details=model.details,
         estimates=model.estimates,
@@ -121,4 +130,8 @@ def _separately(cohort: Cohort, fitter: Fitter, jobs: int | None) -> Model:
         se = [np.linalg.norm(own.root[:, 0]) for own in part]
         estimates.append(Normal(mean, np.diag(se), min(own.df for own in part)))
     notes = next((fit.notes for fit in fits if fit.notes), ())
-    return Model(fits[0].name, fits[0].details, tuple(estimates), (), notes)
+    assumptions = across([fit.assumptions for fit in fits], "models")
+    details = fits[0].details
+    if len({fit.details for fit in fits}) > 1:
+        details += f" That is for {names[0]}: each model made its own choice."
+    return Model(fits[0].name, details, tuple(estimates), (), notes, assumptions)

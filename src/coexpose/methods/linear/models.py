@@ -14,13 +14,15 @@ from coexpose.numerics.quantile import fit_quantile
 from coexpose.regression.models import (
     family_of,
     named_errors,
-    regress,
     row_options,
     terms_of,
     uncertainty,
     uncertainty_words,
 )
 from coexpose.regression.outcomes import NAMES, sparse_notes, subject_df, variance_components
+from coexpose.regression.robust import allowance_for, regress_robustly
+from coexpose.regression.variance import Variance
+from coexpose.results.checks import Check
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,13 @@ class Model:
     estimates: tuple[Normal, ...]  # by part: the columns, the covariates, any intercept
     statistics: tuple[dict[str, float], ...]  # by part
     notes: tuple[str, ...] = ()
+    assumptions: tuple[Check, ...] = ()
 
 
-def likelihood_model(cohort: Cohort, columns: Array, names: Sequence[str], robust: bool) -> Model:
-    found = regress(cohort, columns, names, robust=robust)
+def likelihood_model(
+    cohort: Cohort, columns: Array, names: Sequence[str], robust: bool, variance: Variance
+) -> Model:
+    found, allowance = regress_robustly(cohort, columns, names, variance, robust=robust)
     solution, whole, size = found.solution, found.estimate, len(found.terms.names)
     statistics = {}
     if cohort.weights is None:
@@ -48,37 +53,45 @@ def likelihood_model(cohort: Cohort, columns: Array, names: Sequence[str], robus
     ties = "Tied times were handled by Efron's method. " * (cohort.family == "survival")
     return Model(
         NAMES[cohort.family],
-        ties + uncertainty_words(cohort, robust=robust),
+        ties + allowance.errors,
         tuple(Normal(whole.mean[part], whole.root[:, part], whole.df) for part in parts),
         (statistics,) * len(parts),
         found.notes + sparse_notes(cohort, size),
+        allowance.assumptions,
     )
 
 
 def mixed_model(
-    cohort: Cohort, columns: Array, names: Sequence[str], visits: Visits, reml: bool, robust: bool
+    cohort: Cohort,
+    columns: Array,
+    names: Sequence[str],
+    visits: Visits,
+    reml: bool,
+    robust: bool,
+    variance: Variance,
 ) -> Model:
     terms, weights = terms_of(cohort, columns, names), row_options(cohort)["weights"]
     y, df = cohort.y - family_of(cohort).offset, subject_df(visits, terms.matrix)
     with named_errors(terms.names):
         found = fit_mixed(terms.matrix, y, visits, (), "reml" if reml else "ml", weights=weights)
     solution = found.solution
-    if robust or weights is not None:
+    robust = robust or weights is not None
+    allowance = allowance_for(cohort, solution, variance, robust=robust)
+    if robust or allowance.needed:
         estimate = uncertainty(cohort, solution, robust=True)
-        errors = uncertainty_words(cohort)
     else:
         covariance = found.scale * solution.unscaled_covariance
         estimate = Normal.from_covariance(solution.coefficients, covariance, df)
-        errors = "Standard errors were model-based."
     statistics = variance_components(found.whitening, found.scale)
     if weights is None:
         statistics["restricted " * reml + "log-likelihood"] = -found.criterion
     details = (
         f"Each subject had a random intercept{' and a random slope over visits' * visits.slope}"
         f"{', and AR(1) errors' * visits.ar1}. Variances were estimated by "
-        f"{'restricted ' * reml}maximum likelihood. {errors}"
+        f"{'restricted ' * reml}maximum likelihood. {allowance.errors}"
     )
-    return Model("Linear mixed model", details, (terms.uncentred(estimate),), (statistics,))
+    estimates = (terms.uncentred(estimate),)
+    return Model("Linear mixed model", details, estimates, (statistics,), (), allowance.assumptions)
 
 
 def quantile_model(

@@ -18,6 +18,7 @@ from coexpose.methods.plsi.fit import PlsiFit
 from coexpose.methods.plsi.index import Index
 from coexpose.regression.models import FEATURES, check_size, visits_of
 from coexpose.regression.outcomes import NAMES, quantiles_of, sparse_notes, with_trend
+from coexpose.regression.variance import Variance, check_variance
 from coexpose.sampling.bootstrap import replicate, resampled
 from coexpose.sampling.parallel import choose_seed, count_jobs, one_blas_thread
 from coexpose.sampling.progress import progress_bar
@@ -38,6 +39,7 @@ def plsi(
     bootstrap: int = 500,
     random_slope: bool = False,
     ar1: bool = False,
+    variance: Variance = None,
     seed: int | None = None,
     jobs: int | None = None,
     progress: bool | None = None,
@@ -53,6 +55,8 @@ def plsi(
         bootstrap: How many resamples to refit. With 0, intervals are model-based.
         random_slope: Give each subject a trend of its own over `visit`.
         ar1: Let a subject's errors be correlated, less so the further apart the visits are.
+        variance: Left out, tests and errors are robust if a continuous outcome's variance seems
+            to change with an exposure or a covariate. "constant" assumes that it does not.
         seed: Makes the bootstrap repeatable.
         jobs: How many cores the bootstrap may use. Left out, all of them.
         progress: Show a progress bar. Left out, it shows in terminals and notebooks.
@@ -62,6 +66,7 @@ def plsi(
         raise InputError("bootstrap=1 cannot give a standard error. Give 0, or some hundreds.")
     check_choice("random_slope", random_slope, [False, True])
     check_choice("ar1", ar1, [False, True])
+    check_variance(variance)
     seed, jobs = choose_seed(seed), count_jobs(jobs)
     cohort = cohort_of(study)
     cohort.require("plsi", tuple(NAMES), FEATURES)
@@ -81,7 +86,7 @@ def plsi(
     for tau in quantiles or (None,):
         at = "" if tau is None else f" at the {tau:g} quantile"
         with progress_bar(f"Single index{at}", progress), one_blas_thread():
-            found = estimate(rows, visits, tau, robust)
+            found = estimate(rows, visits, tau, robust, variance)
         index, converged = found.fitted, converged and found.converged
         notes += found.notes
         if not found.converged:
@@ -112,6 +117,9 @@ def plsi(
     fit = PlsiFit(
         cohort=cohort,
         notes=tuple(notes),
+        assumptions=found.allowance.assumptions,
+        errors=found.allowance.errors,
+        unequal_variances=found.allowance.needed,
         quantiles=quantiles,
         by_quantile=np.ndim(quantile) > 0,  # type: ignore[arg-type]
         indices=tuple(indices),

@@ -23,8 +23,11 @@ from coexpose.regression.models import (
     needs_sandwich,
     terms_of,
     uncertainty,
+    uncertainty_words,
 )
 from coexpose.regression.outcomes import subject_df
+from coexpose.regression.robust import Allowance, allowance_for, robust_uncertainty
+from coexpose.regression.variance import Variance
 
 FLAT_LEVEL = 0.01  # with weaker evidence of an association, nearly every direction fits as well
 _CONVERGED = 1e-3  # a refit stops within about 0.03 standard errors of its optimum
@@ -36,6 +39,7 @@ class Found(NamedTuple):
     fitted: Index
     refit: "Refit"
     notes: tuple[str, ...]  # on the model-based errors
+    allowance: Allowance
 
     @property
     def converged(self) -> bool:
@@ -68,7 +72,9 @@ class Refit:
         return Parameters(self.search.weights(direction), sign, link, covariates, level).packed()
 
 
-def estimate(cohort: Cohort, visits: Visits | None, tau: float | None, robust: bool) -> Found:
+def estimate(
+    cohort: Cohort, visits: Visits | None, tau: float | None, robust: bool, variance: Variance
+) -> Found:
     """Fit the mean, or the quantile `tau`. `robust` asks for sandwich errors."""
     p, terms = len(cohort.names), terms_of(cohort, cohort.z, cohort.names)
     df = np.inf if visits is None else subject_df(visits, terms.matrix)
@@ -82,14 +88,20 @@ def estimate(cohort: Cohort, visits: Visits | None, tau: float | None, robust: b
             likelihood = quantile_likelihood(cohort, tau, state.point.eta, len(terms.names))
             linear = fit_linear(terms.matrix, likelihood)
             state = search.finish(state._replace(likelihood=likelihood))
-        flat = evidence.flatness(cohort, linear, state, df)
+        designed = cohort.weights is not None or (visits is None and needs_sandwich(cohort))
+        if tau is None:
+            allowance = allowance_for(cohort, linearise(state), variance, robust=robust or designed)
+        else:
+            allowance = Allowance(uncertainty_words(cohort, robust=True))
+        unequal = allowance.needed
+        flat = evidence.flatness(cohort, linear, state, df, unequal)
         identified = flat < FLAT_LEVEL
         # The best of many directions bends to fit noise, and a line has nothing to search for.
         state = state if identified else search.straight(linear)
         solution = linearise(state)
-        errors = _errors(cohort, _with_room_to_bend(state, solution), visits, df, robust)
-        straight = evidence.linearity(cohort, state, errors.df)
-        slopes = _errors(cohort, linear.solution, visits, df, robust)
+        errors = _errors(cohort, _with_room_to_bend(state, solution), visits, df, robust, unequal)
+        straight = evidence.linearity(cohort, state, errors.df, unequal)
+        slopes = _errors(cohort, linear.solution, visits, df, robust, unequal)
 
     model, point = state.model, state.point
     refit = Refit(state, search, terms.centres[p : p + len(cohort.terms)])
@@ -114,7 +126,7 @@ def estimate(cohort: Cohort, visits: Visits | None, tau: float | None, robust: b
         },
     )
     trusted = not (robust or needs_sandwich(cohort))
-    return Found(index, refit, dispersion_notes(cohort, solution) if trusted else ())
+    return Found(index, refit, dispersion_notes(cohort, solution) if trusted else (), allowance)
 
 
 def _counterpart(cohort: Cohort, terms: Terms, visits: Visits | None, tau: float | None) -> Linear:
@@ -144,8 +156,15 @@ def _with_room_to_bend(state: State, solution: Solution) -> Solution:
 
 
 def _errors(
-    cohort: Cohort, solution: Solution, visits: Visits | None, df: float, robust: bool
+    cohort: Cohort,
+    solution: Solution,
+    visits: Visits | None,
+    df: float,
+    robust: bool,
+    unequal: bool,
 ) -> Normal:
+    if unequal:
+        return robust_uncertainty(cohort, solution)
     if visits is None or cohort.weights is not None:
         return uncertainty(cohort, solution, robust=robust)
     return Normal.from_covariance(solution.coefficients, solution.covariance, df)

@@ -40,6 +40,8 @@ class PlsiFit(OutcomeFit):
     robust: bool  # errors that are not bootstrapped are sandwich errors
     settled: bool
     seed: int
+    errors: str = ""  # how those errors were found, if not by the design's usual rule
+    unequal_variances: bool = False  # they, and the tests of the link, allow for them
 
     @property
     def method(self) -> str:
@@ -208,14 +210,19 @@ class PlsiFit(OutcomeFit):
             sentences.append("The categories shared one index, and each had its own link.")
         if cohort.family == "survival":
             sentences.append("Tied times were handled by Efron's method.")
+        if self.unequal_variances:
+            sentences.append("The tests of the link allowed for unequal variances.")
         sentences += map(self._errors_sentence, self.indices)
         return " ".join(dict.fromkeys(sentences))
 
     def _errors_sentence(self, index: Index) -> str:
         cohort = self.cohort
         if not index.identified:
-            return "Where a flat link could not be ruled out, the link was held to a straight line."
+            held = "Where a flat link could not be ruled out, the link was held to a straight line."
+            return f"{held} {self.errors}".strip()
         if not index.bootstrapped:
+            if self.errors:
+                return self.errors
             if self.mixed and cohort.weights is None:
                 return "Standard errors were model-based."
             return uncertainty_words(cohort, robust=self.robust)

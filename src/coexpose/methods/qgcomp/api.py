@@ -24,10 +24,11 @@ from coexpose.regression.models import (
     Regression,
     named_errors,
     needs_sandwich,
-    regress,
 )
 from coexpose.regression.outcomes import sparse_notes
+from coexpose.regression.robust import regress_robustly
 from coexpose.regression.scores import FAMILIES, entries, quantile_scores
+from coexpose.regression.variance import Variance, check_variance
 from coexpose.sampling.bootstrap import replicate, resampled
 from coexpose.sampling.parallel import choose_seed, count_jobs, one_blas_thread
 from coexpose.wording import quoted
@@ -48,6 +49,7 @@ def qgcomp(
     measure: Literal["risk ratio", "odds ratio"] | None = None,
     products: Sequence[tuple[str, str]] = (),
     degree: int | None = None,
+    variance: Variance = None,
     seed: int | None = None,
     jobs: int | None = None,
     progress: bool | None = None,
@@ -60,19 +62,26 @@ def qgcomp(
 
     `products` are pairs of exposures whose scores also enter multiplied, such as ("lead", "lead").
     `degree` is that of the joint effect's polynomial: 1, or 2 with products.
+
+    Standard errors are robust if a continuous outcome's variance seems to change with an exposure
+    or a covariate, unless `variance` is "constant". The bootstrap's always are.
     """
     cohort = cohort_of(study)
     cohort.require("qgcomp", FAMILIES, FEATURES)
     scores, pairs = quantile_scores(cohort, q), _pairs(cohort, products)
     degree = _degree(degree, q, bool(len(pairs)))
     check_whole("bootstrap", bootstrap, FEWEST_RESAMPLES if bootstrap else 0)
+    check_variance(variance)
     measure = _measure(cohort, measure, bootstrap)
     seed, jobs = choose_seed(seed), count_jobs(jobs)
 
+    columns, names = score_terms(scores.of(cohort.z), pairs), term_names(cohort, pairs)
     with one_blas_thread():
-        model = regress(cohort, score_terms(scores.of(cohort.z), pairs), term_names(cohort, pairs))
+        model, allowance = regress_robustly(
+            cohort, columns, names, variance, bootstrapped=bootstrap > 0
+        )
     estimate, notes = model.estimate, (*scores.notes(cohort.names), *model.notes)
-    if estimate.df >= _NORMAL_FROM and not needs_sandwich(cohort):
+    if estimate.df >= _NORMAL_FROM and not needs_sandwich(cohort) and not allowance.needed:
         estimate = replace(estimate, df=np.inf)
     basis = np.vander(np.arange(q, dtype=float), degree + 1, increasing=True)
     together = np.zeros((q, len(estimate.mean)))  # the exposure terms, with all in one group
@@ -93,6 +102,8 @@ def qgcomp(
     return QgcompFit(
         cohort=cohort,
         notes=(*notes, *sparse_notes(cohort, len(model.terms.names))),
+        assumptions=allowance.assumptions,
+        errors=allowance.errors,
         scores=scores,
         estimate=estimate,
         seed=seed if bootstrap else None,

@@ -10,7 +10,6 @@ from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
 from coexpose.numerics.estimates import Normal
 from coexpose.numerics.multiplicity import FALSE_DISCOVERY_RATE, q_values
-from coexpose.regression.models import uncertainty_words
 from coexpose.regression.scores import MIXTURE, ScoredFit, entries
 from coexpose.results.fit import Exhibit
 from coexpose.results.tables import Scale
@@ -121,7 +120,7 @@ class QgcompFit(ScoredFit):
     def methods_paragraph(self) -> str:
         cohort = self.cohort
         products = ", ".join(term_names(cohort, self.pairs)[len(cohort.names) :])
-        effect = f"conditional on the covariates. {uncertainty_words(cohort)}"
+        effect = f"conditional on the covariates. {self.error_words()}"
         if self.resamples:
             units = "sampling units within strata (Rao-Wu), with the survey's weights"
             if cohort.weights is None:

@@ -16,7 +16,9 @@ from coexpose.methods.wqs.index import Sample, mean_weights
 from coexpose.numerics.estimates import Normal
 from coexpose.regression.models import FEATURES, INTERCEPT, regress
 from coexpose.regression.outcomes import sparse_notes
+from coexpose.regression.robust import regress_robustly
 from coexpose.regression.scores import FAMILIES, MIXTURE, quantile_scores
+from coexpose.regression.variance import Variance, check_variance
 from coexpose.sampling.bootstrap import replicate, resampled
 from coexpose.sampling.parallel import choose_seed, count_jobs, one_blas_thread
 from coexpose.wording import quoted
@@ -39,6 +41,7 @@ def wqs(
     holdouts: int = 100,
     validation: float = 0.6,
     bootstrap: int = 20,
+    variance: Variance = None,
     seed: int | None = None,
     jobs: int | None = None,
     progress: bool | None = None,
@@ -48,6 +51,9 @@ def wqs(
     In each of `holdouts` random splits, the weights come from `bootstrap` resamples of the
     training rows, and the index is tested in the `validation` share. The mean of its effects is
     the term "mixture" of `coefficients()`. `holdouts=0` uses all the rows for both.
+
+    Standard errors are robust if a continuous outcome's variance seems to change with an exposure
+    or a covariate, unless `variance` is "constant".
     """
     cohort = cohort_of(study)
     cohort.require("wqs", FAMILIES, FEATURES)
@@ -55,6 +61,7 @@ def wqs(
     check_whole("holdouts", holdouts, 0)
     check_whole("bootstrap", bootstrap, 0)
     check_between("validation", validation, 0, 1)
+    check_variance(variance)
     scores, seed, jobs = quantile_scores(cohort, q), choose_seed(seed), count_jobs(jobs)
     if holdouts:
         _check_split(cohort, validation)
@@ -85,10 +92,13 @@ def wqs(
         )
         draws = splits.values[:, : columns.shape[1]]
         weights = draws.mean(axis=0) if holdouts else mean_weights(splits.values)
-        final = regress(cohort, (columns @ weights)[:, None], [MIXTURE])
+        final, allowance = regress_robustly(
+            cohort, (columns @ weights)[:, None], [MIXTURE], variance
+        )
     estimate = final.estimate
     if holdouts:
-        effects, variances = splits.values[:, -2:].T
+        effects, usual, robust = splits.values[:, -3:].T
+        variances = robust if allowance.needed else usual
         # The mean of the splits varies no more than one split does, whatever their overlap.
         estimate = _with_effect(estimate, sign * effects.mean(), np.sqrt(variances.mean()))
     draws = draws[draws.any(axis=1)] if draws.any() else weights[None]
@@ -104,6 +114,8 @@ def wqs(
     return WqsFit(
         cohort=cohort,
         notes=tuple(notes),
+        assumptions=allowance.assumptions,
+        errors=allowance.errors,
         scores=scores,
         estimate=_by_exposure(estimate, weights, draws),
         seed=seed,

@@ -10,7 +10,6 @@ import pandas as pd
 from coexpose.arrays import Array
 from coexpose.errors import InputError
 from coexpose.numerics.estimates import Draws, Normal
-from coexpose.regression.models import uncertainty_words
 from coexpose.regression.scores import MIXTURE, ScoredFit
 from coexpose.results.fit import Exhibit
 from coexpose.results.tables import estimate_table
@@ -121,5 +120,5 @@ class WqsFit(ScoredFit):
         return (
             "We used weighted quantile sum regression (Carrico et al. 2015) for a "
             f"{self.direction} association. {self.scoring_words()} {testing} "
-            f"{uncertainty_words(self.cohort)}"
+            f"{self.error_words()}"
         )

@@ -20,6 +20,7 @@ from coexpose.numerics.identifiability import FitError, factorise, solve
 from coexpose.numerics.penalised import Penalty, fit
 from coexpose.numerics.sandwich import sandwich
 from coexpose.regression.models import family_of, needs_sandwich
+from coexpose.regression.robust import hc3
 
 # On columns of unit spread. A rare category that a resample lacks then does not stop its fit.
 RIDGE = 1e-4
@@ -105,19 +106,21 @@ class Sample:
         slopes = coefficients[self.free :]
         return np.append(slopes / (slopes.sum() or 1.0), signal)
 
-    def test(self, weights: Array) -> tuple[float, float]:
-        """The effect of the index, and its variance."""
+    def test(self, weights: Array) -> tuple[float, float, float]:
+        """The effect of the index, its variance, and its variance if the outcome's is unequal."""
         free, cohort = self.free, self.cohort
         design = np.column_stack([self.matrix[:, :free], self.matrix[:, free:] @ weights])
         first = int(self.family.has_intercept)
         penalties = [Penalty(first, np.eye(free - first))] if free > first else []
         start = np.append(self.start[:free], 0.0)
         solution = fit(design, self.family, penalties, [RIDGE] * len(penalties), start=start)
-        if not needs_sandwich(cohort):
-            return solution.coefficients[-1], solution.covariance[-1, -1]
-        units = Units.of(cohort)
-        variance = sandwich(solution.influence()[:, -1:], units.copies, units.of_row, units.strata)
-        return solution.coefficients[-1], variance[0, 0]
+        if needs_sandwich(cohort):
+            units, influence = Units.of(cohort), solution.influence()[:, -1:]
+            usual = robust = sandwich(influence, units.copies, units.of_row, units.strata)
+        else:
+            usual = solution.covariance
+            robust = hc3(solution) if cohort.family == "gaussian" else usual
+        return solution.coefficients[-1], usual[-1, -1], robust[-1, -1]
 
     @cached_property
     def _ridge(self) -> Array:
