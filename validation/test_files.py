@@ -34,6 +34,13 @@ def test_transport_files_and_their_zeros(real, name):
     same(found, expected.mask(zeros, 0), rtol=1e-15, atol=0)
 
 
+def test_a_download_that_stopped_between_two_records(real, tmp_path):
+    whole = (real / "nhanes_2011" / "PBCD_G.XPT").read_bytes()
+    (tmp_path / "cut.xpt").write_bytes(whole[: 500 * 1024])
+    with pytest.raises(cx.InputError, match="cut short, in the middle of row 3,977"):
+        cx.read(tmp_path / "cut.xpt")
+
+
 def test_nhanes_files_join(real):
     paths = [real / "nhanes_2011" / f"{name}.XPT" for name in ("DEMO_G", "PBCD_G", "UHM_G")]
     first, *others = map(cx.read, paths)

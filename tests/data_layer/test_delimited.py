@@ -1,11 +1,14 @@
 """One table, saved as text in the ways that people save it."""
 
+import bz2
 import csv
 import gzip
 import io
+import lzma
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
@@ -43,7 +46,6 @@ SAVED = {
     "all quoted": text(quoting=csv.QUOTE_ALL),
     "byte-order mark": PLAIN.encode("utf-8-sig"),
     "UTF-16": text(sep="\t").encode("utf-16"),
-    "Windows-1252": GERMAN.encode("cp1252"),
     "CRLF": text(lineterminator="\r\n"),
     "CR": text(lineterminator="\r"),
     "no last line end": PLAIN.rstrip(),
@@ -87,14 +89,80 @@ def test_every_way_gives_the_same_table(read, way):
     pd.testing.assert_frame_equal(found, TABLE, check_dtype=False, check_exact=True)
 
 
-def test_a_compressed_file(read):
-    found = read(gzip.compress(PLAIN.encode()), "table.csv.gz")
+PACKERS = {
+    "gz": gzip.compress,
+    "bz2": bz2.compress,
+    "xz": lzma.compress,
+    "zst": lambda content: pa.compress(content, "zstd", asbytes=True),
+}
+
+
+@pytest.mark.parametrize("suffix", PACKERS)
+def test_a_compressed_file(read, suffix):
+    found = read(PACKERS[suffix](PLAIN.encode()), f"table.csv.{suffix}")
     pd.testing.assert_frame_equal(found, TABLE, check_dtype=False)
+
+
+@pytest.mark.parametrize("name", ["table.csv.gz", "table.rds"])
+def test_a_small_file_that_holds_gigabytes_is_refused(read, name):
+    six_gigabytes = gzip.compress(b"1" * 10**7) * 600
+    with pytest.raises(cx.InputError, match=r"unpacks to over [\d,]+ MB, which is the limit"):
+        read(six_gigabytes, name)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "names", "towns"),
+    [
+        ("cp1252", "Nummer,Größe,Blei", ["Köln", "München", "Düsseldorf"]),
+        ("cp1250", "číslo,město,olovo", ["Plzeň", "České Budějovice", "Třebíč"]),
+        ("cp1251", "номер,город,свинец", ["Москва", "Казань", "Самара"]),
+        ("gbk", "编号,城市,血铅", ["北京", "上海", "广州"]),
+        ("shift_jis", "番号,都市,鉛", ["東京", "大阪", "さいたま"]),
+    ],
+)
+def test_other_encodings_are_read_and_named(read, encoding, names, towns):
+    content = f"{names}\n" + "".join(f"{k},{towns[k % 3]},{k / 8}\n" for k in range(30))
+    found = read(content.encode(encoding))
+    assert list(found) == names.split(",")
+    assert list(found.iloc[:3, 1]) == towns
+    assert "was read as" in found.attrs["coexpose_notes"][0]
+    assert not read(content).attrs
+
+
+def test_an_encoding_that_is_taken_for_another_is_named_and_can_be_given(read):
+    """A few accents are too little to tell Windows-1252 from its neighbours."""
+    guessed = read(GERMAN.encode("cp1252"))
+    assert list(guessed["change"]) == list(TABLE["change"])
+    with pytest.raises(cx.InputError, match=r"not a column.*was read as .* give encoding="):
+        Table(guessed).numbers("lead")
+    found = read(GERMAN.encode("cp1252"), encoding="cp1252")
+    pd.testing.assert_frame_equal(found, TABLE, check_dtype=False, check_exact=True)
+
+
+@pytest.mark.parametrize("households", [30, 60_000])
+def test_a_tenth_member_far_down_stays_apart_from_the_first(read, households):
+    ids = [f"{house}.{person}" for house in range(households) for person in range(1, 6)]
+    ids.append("7.10")
+    found = read("id,bmi\n" + "".join(f"{own},2{k % 7}.{k % 10}\n" for k, own in enumerate(ids)))
+    assert list(found["id"]) == ids
+    assert list(found["bmi"][:2]) == [20.0, 21.1]
+
+
+def test_measurements_with_spare_zeros_are_numbers(read):
+    assert list(read("a,b\n1.1,1\n1.10,2\n1.05,3\n")["a"]) == [1.1, 1.1, 1.05]
+
+
+@pytest.mark.parametrize("day", ["13/01/68", "13-Jan-68", "13/01/0068"])
+def test_a_year_whose_century_is_in_doubt_is_refused(read, day):
+    with pytest.raises(cx.InputError, match=f"'day'.*'{day}'"):
+        Table(read(f"day,n\n{day},1\n{day.replace('13', '14')},2\n")).dates("day")
 
 
 def test_what_is_left_out_below_the_table_is_in_the_summary(read):
     study = cx.Study(read(SAVED["totals"]), "change", "id", family="gaussian")
-    assert "the row 'Total' below the table was left out" in str(study.describe())
+    assert "left out 2 rows of summaries or notes (rows 7 and 8 of the data)" in str(
+        study.describe()
+    )
 
 
 @pytest.mark.parametrize(
@@ -110,7 +178,16 @@ def test_a_semicolon_in_every_row_is_not_taken_for_the_delimiter(read):
     assert list(found.iloc[3]) == [3, "Boston; MA", 0.3]
 
 
-@pytest.mark.parametrize("ids", [["007", "07"], ["1" * 22 + "3", "1" * 22 + "4"], ["0x1F", "31"]])
+@pytest.mark.parametrize(
+    "ids",
+    [
+        ["007", "07"],
+        ["1" * 22 + "3", "1" * 22 + "4"],
+        ["0x1F", "31"],
+        ["1.1", "1.10"],
+        ["1E2", "100"],
+    ],
+)
 def test_ids_stay_apart(read, ids):
     assert list(read("id,x\n{},1\n{},2\n".format(*ids))["id"]) == ids
 
@@ -145,7 +222,7 @@ def test_a_type_that_changes_deep_in_a_long_file(read):
 def test_two_encodings_in_one_file_are_refused(read):
     content = ("site,x\n" + "Köln,1.5\n" * 500_000).encode() + "Köln,2\n".encode("cp1252")
     with pytest.raises(cx.InputError, match="another encoding"):
-        read(content)
+        read(content, encoding="utf-8")
 
 
 def test_a_stray_word_deep_in_a_long_file_is_named_with_its_row(read):
@@ -251,7 +328,7 @@ def test_any_table_is_read_exactly_or_refused(read, rows, marks, quoting, encodi
     table, buffer = pd.DataFrame(rows, columns=["a", "b", "c"]), io.StringIO()
     table.to_csv(buffer, index=False, sep=marks[0], decimal=marks[1], quoting=quoting)
     try:
-        found = read(buffer.getvalue().encode(encoding), "table.csv")
+        found = read(buffer.getvalue().encode(encoding), "table.csv", encoding=encoding)
     except cx.InputError as error:
         assert "ambiguous" in str(error)
     else:

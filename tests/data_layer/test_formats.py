@@ -154,6 +154,13 @@ def test_ids_match_across_text_and_numbers(tmp_path):
     assert (len(found), found["y"][1]) == (3, 5)
 
 
+def test_dotted_ids_are_joined_as_they_are_spelt(tmp_path):
+    first = "id,x\n1.1,1\n1.10,2\n"
+    assert list(joined(tmp_path, first, "id,y\n1.10,20\n1.1,10\n")["y"]) == [10, 20]
+    with pytest.raises(cx.InputError, match=r"cannot tell '1.10' from '1.1'"):
+        joined(tmp_path, first, "id,y\n1.10,20\n2.1,10\n")
+
+
 @pytest.mark.parametrize(
     ("second", "options", "message"),
     [

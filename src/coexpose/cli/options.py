@@ -53,7 +53,7 @@ class Source:
     join: Column = None
     "The id on which several files are joined."
     sheet: Annotated[str | None, Parameter(metavar="NAME")] = None
-    "The sheet of a workbook, or the object in an .rda file."
+    "The sheet of a workbook, or the table in an .rda or .xpt file."
     header: Annotated[int | None, Parameter(metavar="ROW")] = None
     "The row that holds the columns' names."
     delimiter: str | None = None
@@ -66,6 +66,8 @@ class Source:
     "Whether 03/04/2020 has its day or its month first."
     na: Annotated[tuple[str, ...], Parameter(metavar="[COLUMN=]MARK...")] = ()
     "More marks of a missing value: -999 in every column, or income=77 income=99 in one."
+    timezone: Annotated[str | None, Parameter(metavar="ZONE")] = None
+    "Where R times that name no zone were recorded, such as Europe/Berlin."
 
     def read(self) -> "pd.DataFrame":
         if not self.data:

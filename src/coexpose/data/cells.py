@@ -10,6 +10,7 @@ import pandas as pd
 from pandas.api import types
 
 from coexpose.arrays import Array
+from coexpose.data.special_cells import refuse_unreadable
 from coexpose.errors import InputError
 from coexpose.wording import in_rows
 
@@ -62,7 +63,8 @@ def name_key(name: str) -> str:
 def label(value: object) -> str:
     """A cell or a name as text, the same for 2, 2.0 and " 2"."""
     if isinstance(value, float | np.floating):
-        return f"{value + 0.0:.15g}"
+        digits = 16 if 1e15 <= abs(float(value)) <= 2**53 else 15  # a long id keeps each
+        return f"{value + 0.0:.{digits}g}"
     return str(value).strip()
 
 
@@ -77,6 +79,8 @@ def distinct_text(column: pd.Series) -> tuple[Array, pd.Series]:
         raise InputError(
             f"{column.name!r} holds lists or other nested values. Give one value a cell."
         ) from error
+    if cells.dtype == object:
+        refuse_unreadable(column.name, cells)
     words = cells if isinstance(cells.dtype, pd.StringDtype) else [label(cell) for cell in cells]
     text = pd.concat([pd.Series(words, dtype="str"), pd.Series([""], dtype="str")]).str.strip()
     return codes, text.mask(text.isin(MISSING_MARKS), "").reset_index(drop=True)

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import zoneinfo
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,21 +12,23 @@ import pandas as pd
 from coexpose.data.cells import Texts, as_list, label, name_key
 from coexpose.data.dates import DateOrder
 from coexpose.data.files import statistical
+from coexpose.data.files.arrow import read_parquet
 from coexpose.data.files.delimited import read_delimited
 from coexpose.data.files.excel import read_workbook
 from coexpose.data.files.joining import join_frames
+from coexpose.data.files.labels import ValueLabels, labelled
+from coexpose.data.files.margins import without_margins
 from coexpose.data.files.numerals import Mark
-from coexpose.data.files.tidying import interpret, marks_of, without_margins, without_marks
-from coexpose.data.sizes import check_size
+from coexpose.data.files.tidying import interpret, marks_of, without_marks
+from coexpose.data.files.unpacking import check_content
+from coexpose.data.sizes import check_table
 from coexpose.errors import InputError, check_choice, check_whole
-from coexpose.memory import check_memory
 from coexpose.wording import suggestion
 
 PathName = str | os.PathLike[str]
 Marks = str | float | Iterable[str | float]
 
-# Keys of the frame's `attrs`: what a reader of the results must know, and labelled columns' codes.
-NOTES, CODES = "coexpose_notes", "coexpose_codes"
+NOTES = "coexpose_notes"  # the key in the frame's `attrs` of what a reader of the results must know
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _R_FILES = {".rds", ".rda", ".rdata"}
 
@@ -38,6 +41,7 @@ class _Options(NamedTuple):
     encoding: str | None = None
     dates: DateOrder | None = None
     na: Any = ()
+    timezone: str | None = None
 
 
 def read(
@@ -51,15 +55,17 @@ def read(
     encoding: str | None = None,
     dates: DateOrder | None = None,
     na: Marks | Mapping[str, Marks] = (),
+    timezone: str | None = None,
 ) -> pd.DataFrame:
     """Read CSV, TSV, Excel, SAS, Stata, SPSS, R or Parquet files, known by their extension.
 
     join: the id on which several files are matched.
-    sheet: a workbook's sheet, by name or number from 1, or a data frame in an .rda file.
+    sheet: by name or number from 1, a workbook's sheet, or a table in an .rda or .xpt file.
     header: the row, from 1, that holds the names.
     delimiter, decimal, encoding: of a text file.
     dates: "dmy" or "mdy", for dates such as 03/04/2020.
     na: more marks of a missing value, or a dict from column ("*" for all) to its marks.
+    timezone: where R times that name no zone were recorded, such as "Europe/Berlin".
 
     Options that are left out are taken from the file, or asked for where it is ambiguous.
     """
@@ -70,7 +76,9 @@ def read(
         raise InputError("Several files need the id that matches their rows: join= (--join).")
     delimiter = "\t" if delimiter in ("\\t", "tab") else delimiter
     _check_options(header, delimiter, decimal, encoding, dates)
-    return _read(paths, join, _Options(sheet, header, delimiter, decimal, encoding, dates, na))[0]
+    _check_timezone(timezone)
+    options = _Options(sheet, header, delimiter, decimal, encoding, dates, na, timezone)
+    return _read(paths, join, options)[0]
 
 
 def read_with_texts(path: PathName) -> tuple[pd.DataFrame, Texts]:
@@ -84,12 +92,11 @@ def _read(paths: list[PathName], join: str | None, options: _Options) -> tuple[p
     if len(set(sources)) < len(sources):
         sources = [str(file) for file in files]
     notes: list[str] = []
-    codes: dict[str, dict[str, float]] = {}
     frames, na = {}, options.na
     for source, file in zip(sources, files, strict=True):
         try:
             frame, labels, marks = _parse(file, options, notes)
-            frame = _with_labels(frame, labels, na, codes)
+            frame = _with_labels(frame, labels, na)
             frames[source], texts = interpret(frame, na, options.decimal, marks, options.dates)
         except InputError as error:
             raise InputError(f"Cannot read {file}. {error}") from error.__cause__
@@ -97,7 +104,7 @@ def _read(paths: list[PathName], join: str | None, options: _Options) -> tuple[p
     for name in map(str, na if isinstance(na, Mapping) else ()):
         if name != "*" and name_key(name) not in map(name_key, frame.columns):
             raise InputError(f"na names {name!r}, not a column. {suggestion(name, frame.columns)}")
-    frame.attrs = {key: value for key, value in [(NOTES, notes), (CODES, codes)] if value}
+    frame.attrs = {NOTES: notes} if notes else {}
     return frame, texts
 
 
@@ -113,25 +120,35 @@ def _check_options(header: Any, delimiter: Any, decimal: Any, encoding: Any, dat
         raise InputError(f"encoding={encoding!r} is not known. Try 'cp1252'.") from error
 
 
+def _check_timezone(timezone: Any) -> None:
+    try:
+        if timezone is not None:
+            zoneinfo.ZoneInfo(timezone)
+    except (KeyError, OSError, TypeError, ValueError) as error:
+        raise InputError(f"timezone={timezone!r} is not known. Try 'Europe/Berlin'.") from error
+
+
 def _parse(
     path: Path, options: _Options, notes: list[str]
-) -> tuple[pd.DataFrame, statistical.ValueLabels, set[Mark]]:
+) -> tuple[pd.DataFrame, ValueLabels, set[Mark]]:
     """One file's table, its value labels, and the decimal marks that it shows."""
     suffix, (sheet, header, delimiter, decimal, encoding, *_) = path.suffix.lower(), options
-    labels: statistical.ValueLabels = {}
+    labels: ValueLabels = {}
     marks: set[Mark] = set()
     try:
         if path.is_dir():
             raise InputError("It is a folder. Name a file in it.")
-        check_memory("It", 4 * path.stat().st_size, "Keep only the columns that you need.")
+        check_content(path, path.stat().st_size)
         if suffix in statistical.READSTAT:
-            frame, labels = statistical.read_readstat(path, encoding)
+            frame, labels = statistical.read_readstat(path, sheet, encoding, notes)
         elif suffix in _R_FILES:
-            frame, labels = statistical.read_r(path, sheet, encoding)
+            from coexpose.data.files.r_files import read_r  # its library is slow to load
+
+            frame, labels = read_r(path, sheet, encoding, options.timezone)
         elif suffix in (".parquet", ".pq"):
-            frame = statistical.read_parquet(path)
+            frame = read_parquet(path)
         elif suffix in _WORKBOOKS:
-            frame = without_margins(read_workbook(path, sheet, header, notes), path.name, notes)
+            frame = read_workbook(path, sheet, header, notes)
         else:
             frame, marks = read_delimited(path, encoding, delimiter, decimal, header, notes)
             frame = without_margins(frame, path.name, notes)
@@ -139,6 +156,12 @@ def _parse(
         raise
     except FileNotFoundError as error:
         raise InputError("There is no such file. Check the name and the folder.") from error
+    except PermissionError as error:
+        raise InputError(
+            "Another program has it open, or you may not read it. Close it there, or copy it."
+        ) from error
+    except MemoryError as error:
+        raise InputError("It does not fit in memory. Keep only the columns you need.") from error
     except UnicodeError as error:
         raise InputError(
             f"Its text cannot be decoded ({error}). Name its encoding with encoding= (--encoding)."
@@ -148,25 +171,17 @@ def _parse(
             f"It is damaged, locked or not a {suffix or 'text'} file "
             f"({type(error).__name__}: {str(error)[:200]}). Save or download it again."
         ) from error
-    check_size("It", len(frame), "rows", "Analyse a sample, or count repeats in a column.")
-    check_size("It", frame.shape[1], "columns", "Keep only those that you need.")
+    check_table(*frame.shape)
     if frame.empty:
         raise InputError("It has no rows of data.")
     return frame.rename(columns=label).reset_index(drop=True), labels, marks
 
 
-def _with_labels(
-    frame: pd.DataFrame,
-    labels: statistical.ValueLabels,
-    na: Any,
-    codes: dict[str, dict[str, float]],
-) -> pd.DataFrame:
-    """Labelled columns as categories. Their numeric codes are added to `codes`."""
-    for name, names in labels.items():
-        if name not in frame:
-            continue
-        column = statistical.labelled(without_marks(frame[name], marks_of(na, name)), names)
-        if column is not None:
-            frame[name] = column
-            codes[name] = {label(v): k for k, v in names.items() if not isinstance(k, str)}
+def _with_labels(frame: pd.DataFrame, labels: ValueLabels, na: Any) -> pd.DataFrame:
+    """Labelled columns as categories."""
+    for place, name in enumerate(frame.columns):
+        if name in labels:
+            codes = without_marks(frame.iloc[:, place], marks_of(na, name))
+            if (column := labelled(codes, labels[name])) is not None:
+                frame.isetitem(place, column.array)
     return frame

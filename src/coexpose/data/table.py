@@ -19,8 +19,9 @@ from coexpose.data.cells import (
     refuse_words,
 )
 from coexpose.data.dates import parse_dates
-from coexpose.data.reading import CODES, NOTES, read_with_texts
+from coexpose.data.reading import NOTES, read_with_texts
 from coexpose.data.sizes import check_size
+from coexpose.data.special_cells import with_codes
 from coexpose.errors import InputError
 from coexpose.wording import in_rows, quoted, suggestion
 
@@ -41,7 +42,6 @@ class Table:
         for position, name in enumerate(self.columns):
             self._positions.setdefault(name_key(name), []).append(position)
         self._cells: dict[str, Cells] = {}
-        self._codes = self.frame.attrs.get(CODES, {})
         self.notes = list(self.frame.attrs.get(NOTES, ()))  # on how the files were read
 
     @property
@@ -80,7 +80,7 @@ class Table:
             if not matches:
                 raise InputError(
                     f"No column matches the {role} pattern {pattern!r}. "
-                    + suggestion(pattern, free)
+                    + " ".join([suggestion(pattern, free), *self.notes])
                 )
             found += matches
         return list(dict.fromkeys(found))
@@ -90,10 +90,7 @@ class Table:
 
     def cells(self, name: str) -> Cells:
         if name not in self._cells:
-            column, codes = self.column(name), self._codes.get(name, {})
-            if column.dtype == "category" and set(column.cat.categories) <= set(codes):
-                column = column.map(codes).astype(float)  # where numbers are wanted, not labels
-            self._cells[name] = parse_cells(column, self._distinct)
+            self._cells[name] = parse_cells(with_codes(self.column(name)), self._distinct)
         return self._cells[name]
 
     def is_text(self, name: str) -> bool:
@@ -135,7 +132,7 @@ class Table:
         if not found:
             raise InputError(
                 f"The {role} {wanted!r} is not a column of the table. "
-                + suggestion(wanted, self.columns)
+                + " ".join([suggestion(wanted, self.columns), *self.notes])
             )
         if len(found) > 1:
             raise InputError(

@@ -5,32 +5,32 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import pandas as pd
 import pyarrow as pa
 from pyarrow import compute as pc
 from pyarrow import csv as arrow_csv
 
 from coexpose.data.cells import MISSING_MARKS
+from coexpose.data.files.arrow import as_frame
+from coexpose.data.files.decoding import NOT_TEXT, encoding_of
 from coexpose.data.files.header import SEARCHED_ROWS, find_header
-from coexpose.data.files.numerals import Mark, marks_shown
+from coexpose.data.files.margins import left_out_note
+from coexpose.data.files.numerals import CODE, DOTTED, Mark, are_dotted_ids, marks_shown
+from coexpose.data.files.unpacking import unpacked
 from coexpose.data.sizes import check_size
 from coexpose.errors import InputError
 
 _HEAD = 1 << 22  # bytes searched for the layout: several rows of the widest table
-_BLOCK = 1 << 18  # bytes
 _SNIFFED = 5_000  # characters
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
-_ID = re.compile("0[0-9]+|0[xX].*|[0-9]{16,}")  # as numbers, two of these could become one
-_NOT_TEXT = (
-    "It is not text in UTF-8, UTF-16 or Windows-1252, or it holds NUL characters. Give it its "
-    "format's usual extension, or name its encoding with encoding= (--encoding)."
-)
+_ID = re.compile(CODE)
+_DOTTED = re.compile(DOTTED)
+_DISTINCT_CELLS = pa.dictionary(pa.int32(), pa.string())
 
 
 def read_delimited(
@@ -42,8 +42,9 @@ def read_delimited(
     notes: list[str],
 ) -> tuple[pd.DataFrame, set[Mark]]:
     """The table, and the decimal marks that its first rows show."""
-    data = _as_utf8(path, encoding)
-    head = codecs.getincrementaldecoder("utf-8")().decode(data[:_HEAD].to_pybytes())
+    content = _as_utf8(path, encoding, notes)
+    start = len(codecs.BOM_UTF8) if content.startswith(codecs.BOM_UTF8) else 0
+    head = codecs.getincrementaldecoder("utf-8")().decode(content[start:_HEAD])
     lines = list(islice(io.StringIO(head, newline=""), (header or 0) + SEARCHED_ROWS))
     delimiter = delimiter or _sniff(lines, spaces=not {".csv", ".tsv"} & set(path.suffixes))
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
@@ -59,19 +60,21 @@ def read_delimited(
     point: str = decimal or ("," if marks == {","} else ".")
     if delimiter == ";" and not marks and not decimal:
         marks, point = {".", ","}, "\1"  # either is likely, so both stay text
-    codes = {str(k) for row in body[:50] for k, cell in enumerate(row) if _ID.fullmatch(cell)}
-    data = data.slice(len("".join(lines[:skipped]).encode()))
+    spelt = _types_that_keep_spelling(body[:50], point)
+    start += len("".join(lines[:skipped]).encode())
+    quoted = content.find(b'"', start) >= 0
+    data = pa.py_buffer(content).slice(start)
+    del content
     if any(f'{delimiter} "' in line for line in lines[skipped:]):
         # Arrow sees a quote only at the very start of a cell. Quoted text is passed over.
         spaced = f'({re.escape(delimiter)}) +(?=")|("[^"\n]*")'.encode()
         data = pa.py_buffer(re.sub(spaced, rb"\1\2", data.to_pybytes()))
     ending = data[-10_000:].to_pybytes().decode(errors="replace")
-    quoted = any(b'"' in block for block in _blocks(data))
 
     def skip_or_refuse(row: Any) -> str:
         cells = row.text.strip(f" \t\x1a{delimiter}")
         if cells and row.actual_columns < len(names) and _is_footnote(cells, ending, delimiter):
-            notes.append(f"{path.name}: the line {cells[:40]!r} below the table was left out.")
+            footnotes.append(row.number)
         elif cells:
             ragged.append(row)
             return "error"
@@ -91,7 +94,7 @@ def read_delimited(
                 invalid_row_handler=handler,
             ),
             arrow_csv.ConvertOptions(
-                column_types=types | dict.fromkeys(codes, pa.string()),
+                column_types=types | spelt,
                 null_values=MISSING_MARKS,
                 strings_can_be_null=True,
                 decimal_point=point,
@@ -100,6 +103,7 @@ def read_delimited(
         )
 
     ragged: list[Any] = []
+    footnotes: list[int] = []
     table = _read_if_regular(data, options) if data.size > _HEAD else None
     try:
         if table is None:  # one thread knows the numbers of the rows
@@ -107,12 +111,38 @@ def read_delimited(
     except pa.ArrowInvalid as error:
         raise InputError(_why_unparsed(ragged, len(names), bool(body), error)) from error
     data = None  # the frame reuses its memory
+    if footnotes:
+        notes.append(left_out_note(path.name, footnotes))
     if pa.binary() in table.schema.types:
         raise UnicodeError("it begins as UTF-8, and goes on in another encoding")
+    table = pa.table([_unless_ids(column) for column in table.columns], table.column_names)
     if quoted:
         _refuse_swallowed_rows(table, names, delimiter)
-    frame = table.to_pandas(date_as_object=False, split_blocks=True, self_destruct=True)
-    return frame.set_axis(names, axis="columns"), marks
+    return as_frame(table).set_axis(names, axis="columns"), marks
+
+
+def _types_that_keep_spelling(rows: list[list[str]], point: str) -> dict[str, Any]:
+    """Arrow's types for the columns that look like numbers, but may be ids."""
+    types = {}
+    for k, column in enumerate(zip_longest(*rows, fillvalue="")):
+        cells = [cell for cell in column if cell not in MISSING_MARKS]
+        if any(map(_ID.fullmatch, cells)):
+            types[str(k)] = pa.string()
+        elif point == "." and "." in "".join(cells) and all(map(_DOTTED.fullmatch, cells)):
+            types[str(k)] = _DISTINCT_CELLS
+    return types
+
+
+def _unless_ids(column: pa.ChunkedArray) -> Any:
+    """A column that was kept as its distinct cells, as numbers unless those are dotted ids."""
+    if column.type != _DISTINCT_CELLS:
+        return column
+    whole = column.combine_chunks()
+    cells = whole.dictionary
+    if not are_dotted_ids(pd.Series(cells, dtype="str")):
+        with suppress(pa.ArrowInvalid):  # text further down, which is looked at later
+            cells = cells.cast(pa.float64())
+    return cells.take(whole.indices)
 
 
 def _read_if_regular(data: pa.Buffer, options: Callable[..., Any]) -> pa.Table | None:
@@ -126,36 +156,14 @@ def _read_if_regular(data: pa.Buffer, options: Callable[..., Any]) -> pa.Table |
         return None
 
 
-def _blocks(data: pa.Buffer) -> Iterator[bytes]:
-    return (data[start : start + _BLOCK].to_pybytes() for start in range(0, data.size, _BLOCK))
-
-
-def _as_utf8(path: Path, encoding: str | None) -> pa.Buffer:
-    with pa.input_stream(path, compression="detect") as stream:
-        data = stream.read_buffer()
-    encoding = encoding or _encoding(data)
-    if codecs.lookup(encoding).name != "utf-8":
-        data = pa.py_buffer(str(data, encoding).encode())
-    if b"\0" in data[:_HEAD].to_pybytes():
-        raise InputError(_NOT_TEXT)
-    return data[3:] if data[:3].to_pybytes() == codecs.BOM_UTF8 else data
-
-
-def _encoding(data: pa.Buffer) -> str:
-    """Judged on the first block that is not plain ASCII, since a file may be very long."""
-    first = next((k for k, block in enumerate(_blocks(data)) if not block.isascii()), 0)
-    sample = data[first * _BLOCK : (first + 2) * _BLOCK].to_pybytes()
-    whole_letters = re.compile(rb"(?s)(?:....)*?[\0-\x7f]{4}").match(sample, _BLOCK)
-    readings = charset_normalizer.from_bytes(
-        sample[: whole_letters.end()] if whole_letters else sample,
-        cp_isolation=_ENCODINGS,
-        threshold=100,
-        preemptive_behaviour=False,
-    )
-    if not readings:
-        raise InputError(_NOT_TEXT)
-    # Its own ranking judges prose, and on tables can prefer garbled text to valid UTF-8.
-    return min(readings, key=lambda match: match.encoding == "cp1252").encoding
+def _as_utf8(path: Path, encoding: str | None, notes: list[str]) -> bytes:
+    content = unpacked(path)
+    encoding = encoding_of(content, encoding, path.name, notes)
+    if encoding != "utf-8":
+        content = content.decode(encoding).encode()
+    if b"\0" in content[:_HEAD]:
+        raise InputError(NOT_TEXT)
+    return content
 
 
 def _sniff(lines: list[str], spaces: bool) -> str:

@@ -14,6 +14,8 @@ def join_frames(frames: Mapping[str, pd.DataFrame], on: str, notes: list[str]) -
     """Every id of every file once, in the order met. `frames` are by file name."""
     keys = {source: _id_column(frame, on, source) for source, frame in frames.items()}
     numeric = [is_number(frames[source][key]) for source, key in keys.items()]
+    if any(numeric):
+        _refuse_lost_zeros({source: frames[source][key] for source, key in keys.items()})
     joined: dict[str, pd.Series] = {}
     owners: dict[str, str] = {}
     disputed: set[str] = set()
@@ -31,7 +33,7 @@ def join_frames(frames: Mapping[str, pd.DataFrame], on: str, notes: list[str]) -
             # A column in two files is one column if they agree, and otherwise neither wins.
             earlier = next((k for k in joined if name_key(k) == key), None)
             if earlier is not None and _agree(joined[earlier], column):
-                joined[earlier] = joined[earlier].combine_first(column)
+                joined[earlier] = _combined(joined[earlier], column)
                 continue
             if earlier is not None:
                 joined[f"{earlier} ({owners[key]})"] = joined.pop(earlier)
@@ -56,6 +58,22 @@ def _id_column(frame: pd.DataFrame, on: str, source: str) -> str:
             f"{source} has no column {on!r} to join on. {suggestion(on, frame.columns)}"
         )
     return on if on in found else found[0]
+
+
+def _refuse_lost_zeros(ids: Mapping[str, pd.Series]) -> None:
+    """The number 1.1 in one file may be the id 1.1 or the id 1.10 of another."""
+    numbers = {source: column for source, column in ids.items() if is_number(column)}
+    for column in ids.values():
+        if is_number(column):
+            continue
+        text = column.dropna().map(label).astype("str")
+        tens = text[text.str.fullmatch(r"[0-9]+\.[0-9]+0")]
+        for source, own in numbers.items():
+            if len(doubtful := tens[tens.astype(float).isin(own)]):
+                raise InputError(
+                    f"The ids in {source} are numbers, which cannot tell {doubtful.iloc[0]!r} from "
+                    f"{doubtful.iloc[0].rstrip('0')!r}. Write them with a dash for the point."
+                )
 
 
 def _ids(column: pd.Series, source: str, all_numbers: bool, some_numbers: bool) -> pd.Index:
@@ -88,6 +106,15 @@ def _matches(earlier: pd.Index, own: pd.Index, source: str, on: str) -> str:
         f"Joined {source} on {on}: {matched:,} ids matched, {len(own) - matched:,} are only in "
         f"it, and {len(earlier) - matched:,} are only in the files before it."
     )
+
+
+def _combined(first: pd.Series, second: pd.Series) -> pd.Series:
+    """`first`, filled from `second`. Two categories stay one, with their value labels."""
+    if first.dtype == "category" and second.dtype == "category":
+        levels = dict.fromkeys([*first.cat.categories, *second.cat.categories])
+        both = pd.CategoricalDtype(pd.Index(list(levels), dtype=object), first.cat.ordered)
+        return first.astype(object).combine_first(second.astype(object)).astype(both)
+    return first.combine_first(second)
 
 
 def _agree(first: pd.Series, second: pd.Series) -> bool:

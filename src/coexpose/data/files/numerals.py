@@ -9,6 +9,10 @@ from coexpose.errors import InputError
 
 Mark = Literal[".", ","]
 
+# Ids that would lose something as numbers: 007, 0x1F, 12E3, or over 15 digits.
+CODE = "0[0-9]+|0[xX].*|[0-9]{16,}|[0-9]+[eE][0-9]+"
+DOTTED = r"[0-9]+(?:\.(?:0|[1-9][0-9]*))?"  # household.person, which 1.05 cannot be
+
 _SIGN = f"(?:<=?|≤)?{SPACE}*[+−-]?"
 _SPACES = " \u00a0\u202f'’"  # separate thousands, and never decimals
 
@@ -32,6 +36,14 @@ def marks_shown(text: pd.Series) -> set[Mark]:
     fits = _readings(text)
     proofs: dict[Mark, pd.Series] = {".": fits["."] & ~fits[","], ",": fits[","] & ~fits["."]}
     return {mark for mark, proof in proofs.items() if proof.any()}
+
+
+def are_dotted_ids(text: pd.Series) -> bool:
+    """Whether a column's distinct cells are such as 1.1 and 1.10, which numbers would make one."""
+    if not (text.head(20).str.fullmatch(DOTTED).all() and text.str.fullmatch(DOTTED).all()):
+        return False
+    tens = text[text.str.fullmatch(r"[1-9][0-9]*\.[0-9]+0")]
+    return bool(len(tens)) and bool(text.isin(tens.str[:-1]).any())
 
 
 def plain_numerals(

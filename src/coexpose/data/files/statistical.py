@@ -1,18 +1,16 @@
-"""The files of SAS, Stata, SPSS and R, and Parquet, whose columns come with their types."""
+"""The files of SAS, Stata and SPSS, whose columns come with their types."""
 
-import warnings
-from collections.abc import Mapping
+import io
+import re
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from coexpose.data.cells import label
-from coexpose.data.sizes import check_size
-from coexpose.errors import InputError
-from coexpose.memory import check_memory
-from coexpose.wording import quoted, suggestion
+from coexpose.data.dates import DAY, SECOND, moments
+from coexpose.data.files.decoding import encoding_of
+from coexpose.data.files.labels import ValueLabels
+from coexpose.data.files.transport import check_whole_rows, member_of
+from coexpose.data.sizes import check_table
 
 READSTAT = {
     ".xpt": "read_xport",
@@ -22,102 +20,58 @@ READSTAT = {
     ".zsav": "read_sav",
     ".por": "read_por",
 }
-_TRANSPORT_RECORD = 80  # bytes
 
-ValueLabels = dict[str, dict[Any, str]]  # by column, from code to label
+# A number is a date by its display format: the format's pattern, the origin, and the unit.
+# Times of day and durations stay numbers of seconds, and Stata's weeks and months stay counts.
+_SAS = [
+    (r"DATETIME|DATEAMPM|MDYAMPM|DT[A-Z]|NLDATM|(E|B|IS)8601D[NTXZ]", "1960-01-01", SECOND),
+    (
+        r"DATE|NLDATE|DDMMYY|MMDDYY|YYMM|MMYY|MONYY|YYMON|YYQ|WEEKDAT|WORDDAT|JULIAN|(E|B|IS)8601DA",
+        "1960-01-01",
+        DAY,
+    ),
+]
+_STATA = [(r"%-?t?d", "1960-01-01", DAY), (r"%-?t[cC]", "1960-01-01", SECOND / 1000)]
+_SPSS = [(r"[AEJS]?DATE|YMDHMS|MOYR|QYR|WKYR", "1582-10-14", SECOND)]
+_CALENDARS = {".xpt": _SAS, ".sas7bdat": _SAS, ".dta": _STATA}
+_BYTE_FOR_BYTE = "iso-8859-1"
 
 
-def read_readstat(path: Path, encoding: str | None) -> tuple[pd.DataFrame, ValueLabels]:
+def read_readstat(
+    path: Path, sheet: str | int | None, encoding: str | None, notes: list[str]
+) -> tuple[pd.DataFrame, ValueLabels]:
+    """The table, in which the values that the file declares to be missing are blank."""
     import pyreadstat
 
     suffix = path.suffix.lower()
+    read = getattr(pyreadstat, READSTAT[suffix])
     if suffix == ".xpt":
-        # The format records neither its encoding nor its number of rows.
-        encoding = encoding or "windows-1252"
-        if path.stat().st_size % _TRANSPORT_RECORD:
-            raise InputError("It is cut short, or not a SAS transport file. Download it again.")
-    options = {"encoding": encoding} if encoding else {}
-    frame, meta = getattr(pyreadstat, READSTAT[suffix])(
-        path, dates_as_pandas_datetime=True, **options
-    )
+        member = member_of(path.read_bytes(), sheet)
+        frame, meta = read(
+            io.BytesIO(member), encoding=_BYTE_FOR_BYTE, disable_datetime_conversion=True
+        )
+        check_whole_rows(member, sum(meta.variable_storage_width.values()))
+        frame = _decoded(frame, encoding, path.name, notes)
+    else:
+        _, meta = read(path, encoding=encoding, metadataonly=True)
+        check_table(meta.number_rows or 0, meta.number_columns)
+        frame, meta = read(path, encoding=encoding, disable_datetime_conversion=True)
+    frame = frame.infer_objects()  # whole numbers with blanks come as objects
+    for name, form in meta.original_variable_types.items():
+        for pattern, origin, unit in _CALENDARS.get(suffix, _SPSS):
+            if re.match(pattern, form or "") and frame[name].dtype.kind in "if":
+                frame[name] = moments(frame[name], unit, origin)
     return frame, meta.variable_value_labels
 
 
-def read_r(
-    path: Path, name: str | int | None, encoding: str | None
-) -> tuple[pd.DataFrame, ValueLabels]:
-    """The data frame in an .rds file, or the one called `name` in an .rda file."""
-    import rdata
-
-    labels: dict[int, ValueLabels] = {}  # by the id of each frame
-    classes: dict[Any, Any] = dict(rdata.conversion.DEFAULT_CLASS_MAP)
-    plain_frame = classes["data.frame"]
-
-    def frame(columns: Mapping[str, Any], attrs: Mapping[str, Any]) -> pd.DataFrame:
-        coded = {key: column for key, column in columns.items() if isinstance(column, tuple)}
-        table = plain_frame({**columns, **{key: pair[0] for key, pair in coded.items()}}, attrs)
-        labels[id(table)] = {str(key): pair[1] for key, pair in coded.items()}
-        return table
-
-    classes |= {"data.frame": frame, "Date": _r_date, "POSIXct": _r_time}
-    classes["haven_labelled"] = _r_labelled
-    read = rdata.read_rds if path.suffix.lower() == ".rds" else rdata.read_rda
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of classes such as tibble, which are read as their base
-        found = read(path, constructor_dict=classes, default_encoding=encoding or "utf-8")
-    objects = found if isinstance(found, dict) else {path.stem: found}
-    frames = {str(key): item for key, item in objects.items() if isinstance(item, pd.DataFrame)}
-    if not frames:
-        raise InputError("It holds no data frame. In R, save as.data.frame(x).")
-    if name is None and len(frames) > 1:
-        raise InputError(f"It holds {quoted(frames)}. Choose one with sheet= (--sheet).")
-    if name is not None and str(name) not in frames:
-        raise InputError(f"It has no data frame {name!r}. {suggestion(str(name), frames)}")
-    table = frames[str(name)] if name is not None else next(iter(frames.values()))
-    return table, labels.get(id(table), {})
-
-
-def _floats(values: Any) -> np.ndarray:
-    return np.ma.filled(np.ma.asarray(values).astype(float), np.nan)
-
-
-def _r_date(days: Any, attrs: Mapping[str, Any]) -> Any:
-    return pd.to_datetime(np.floor(_floats(days)), unit="D").array
-
-
-def _r_time(seconds: Any, attrs: Mapping[str, Any]) -> Any:
-    zone = str(attrs.get("tzone", [""])[0]) or "UTC"
-    return pd.to_datetime(_floats(seconds), unit="s", utc=True).tz_convert(zone).array
-
-
-def _r_labelled(codes: Any, attrs: Mapping[str, Any]) -> tuple[Any, dict[Any, str]]:
-    named: Any = attrs.get("labels")
-    if not hasattr(named, "coords"):
-        return codes, {}
-    names = next(iter(named.coords.values())).values
-    return codes, dict(zip(named.values.tolist(), map(str, names), strict=True))
-
-
-def read_parquet(path: Path) -> pd.DataFrame:
-    from pyarrow import parquet
-
-    with parquet.ParquetFile(path) as file:
-        rows, columns = file.metadata.num_rows, file.metadata.num_columns
-        check_size("It", rows, "rows", "Analyse a sample.")
-        check_memory("It", 16 * rows * columns, "Keep only the columns that you need.")
-        table = file.read()
-    table.validate(full=True)  # damaged text would otherwise fail wherever it is first used
-    frame = table.to_pandas(date_as_object=False)
-    return frame.reset_index() if any(frame.index.names) else frame
-
-
-def labelled(codes: pd.Series, labels: Mapping[Any, str]) -> pd.Series | None:
-    """The codes as a category, in their own order.
-
-    None unless every code has a label: an age whose only label is 99 = "refused" is a number.
-    """
-    used = sorted(codes.dropna().unique())
-    if not used or any(code not in labels for code in used):
-        return None
-    names = {code: label(labels[code]) for code in used}
-    return codes.map(names).astype(pd.CategoricalDtype(list(dict.fromkeys(names.values()))))
+def _decoded(
+    frame: pd.DataFrame, encoding: str | None, source: str, notes: list[str]
+) -> pd.DataFrame:
+    """A transport file's text. The format does not record its encoding."""
+    names = [name for name in frame if frame[name].dtype.kind == "O"]
+    cells = dict.fromkeys(cell for name in names for cell in frame[name].dropna().unique())
+    encoding = encoding_of("\n".join(cells).encode(_BYTE_FOR_BYTE) + b"\n", encoding, source, notes)
+    texts = {cell: cell.encode(_BYTE_FOR_BYTE).decode(encoding) for cell in cells}
+    for name in names:
+        frame[name] = frame[name].map(texts)
+    return frame

@@ -1,6 +1,5 @@
 """What every format needs after it is parsed: names, missing marks, numbers and dates."""
 
-import re
 import warnings
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -19,7 +18,7 @@ from coexpose.data.cells import (
     parse_cells,
 )
 from coexpose.data.dates import AmbiguousDatesError, DateOrder, parse_dates
-from coexpose.data.files.numerals import Mark, marks_shown, plain_numerals
+from coexpose.data.files.numerals import CODE, Mark, are_dotted_ids, marks_shown, plain_numerals
 from coexpose.data.long_columns import by_column
 from coexpose.errors import CoexposeWarning, InputError
 
@@ -27,7 +26,6 @@ _DATE = (
     r"(?i)([a-z]+\W+)?"  # a weekday
     r"(\d{1,4}[-/. ]+\d\d?[-/. ]+\d|\d{1,4}[-/. ]*[a-z]{3,9}[-/., ]*\d|[a-z]{3,9}\W+\d\d?\W+\d)"
 )
-_SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average|median|sd):?", re.IGNORECASE)
 
 
 def marks_of(na: Any, name: str) -> list[str]:
@@ -44,51 +42,6 @@ def without_marks(column: pd.Series, marks: Collection[str]) -> pd.Series:
         return column
     codes = parse_cells(pd.Series(list(marks), dtype="str"))
     return column.mask(column.isin(codes.values[~codes.below]))
-
-
-def without_margins(frame: pd.DataFrame, source: str, notes: list[str]) -> pd.DataFrame:
-    """A sheet without empty rows and columns, R's row numbers, or notes and totals below it."""
-    rows = np.flatnonzero(_has_content(frame))
-    while len(rows) > 1 and (remark := _remark(frame, rows)):
-        notes.append(f"{source}: the row {remark[:40]!r} below the table was left out.")
-        rows = rows[:-1]
-    if len(rows) < len(frame):
-        frame = frame.iloc[rows].infer_objects()
-    keep = [k for k, name in enumerate(frame.columns) if name or frame.iloc[:, k].notna().any()]
-    if keep and not frame.columns[keep[0]]:
-        numbers = pd.to_numeric(frame.iloc[:, keep[0]], errors="coerce")
-        if (numbers % 1 == 0).all() and numbers.is_unique:
-            keep = keep[1:]
-    names = [frame.columns[k] or f"column {k + 1}" for k in keep]
-    return frame.iloc[:, keep].set_axis(names, axis="columns")
-
-
-def _has_content(frame: pd.DataFrame) -> np.ndarray:
-    content = np.zeros(len(frame), dtype=bool)
-    for _, column in frame.items():
-        if content.all():
-            break
-        if is_number(column):
-            content |= column.notna().to_numpy()
-        else:
-            codes, text = distinct_text(column)
-            content |= (text != "").to_numpy()[codes]
-    return content
-
-
-def _remark(frame: pd.DataFrame, rows: np.ndarray) -> str:
-    """The text of the last of `rows`, if it is a total or a footnote, and not a person."""
-    last = frame.iloc[rows[-1]]
-    filled = [k for k, cell in enumerate(last) if pd.notna(cell) and label(cell)]
-    if not filled:
-        return ""
-    text, column = label(last.iloc[filled[0]]), frame.iloc[:, filled[0]]
-    if len(filled) == 1 and re.search(r"[^\W\d].*[ :]", text):
-        remark = frame.iloc[rows[0]].count() > 2
-    else:
-        # SD is South Dakota, unless it stands under a mean.
-        remark = bool(_SUMMARY.fullmatch(label(column.iloc[rows[-2]]) if text == "SD" else text))
-    return text if remark and (column == column.iloc[rows[-1]]).sum() == 1 else ""
 
 
 def interpret(
@@ -154,7 +107,9 @@ def _typed(text: pd.Series, order: DateOrder | None) -> pd.Series:
             pass  # the cell at fault is named if the column is used
         return text
     # Ids keep their leading zeros and digits that a float would lose, and non-detects their sign.
-    if parse_cells(present.head(20)).words.any() or present.str.match("0[0-9]|[0-9]{16}|<").any():
+    if parse_cells(present.head(20)).words.any() or present.str.fullmatch(f"{CODE}|<.*").any():
+        return text
+    if are_dotted_ids(present):
         return text
     cells = parse_cells(text)
     if cells.words.any() or cells.below.any():

@@ -1,0 +1,53 @@
+"""Compressed files, which are refused before they can fill the memory."""
+
+import bz2
+import gzip
+import lzma
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from coexpose.errors import InputError
+from coexpose.memory import check_memory
+
+# docs/files.md lists the same limits. Tables shrink to about a fifth of their size.
+MOST_GROWTH = 50
+ALWAYS_ALLOWED = 250_000_000  # bytes
+_COPIES = 4  # of a file's content that are in memory while it is read
+_BLOCK = 1 << 24  # bytes
+_OPENERS: dict[bytes, Callable[[Path], Any]] = {  # by a file's first bytes
+    b"\x1f\x8b": gzip.open,
+    b"\xfd7zXZ\0": lzma.open,
+    b"\x28\xb5\x2f\xfd": lambda path: pa.input_stream(path, compression="zstd"),
+    b"\x04\x22\x4d\x18": lambda path: pa.input_stream(path, compression="lz4"),
+    **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
+}
+
+
+def unpacked(path: Path) -> bytes:
+    """A file's content, whether or not it is compressed."""
+    with path.open("rb") as file:
+        start = file.read(8)
+    opener = next((_OPENERS[magic] for magic in _OPENERS if start.startswith(magic)), None)
+    if opener is None:
+        return path.read_bytes()
+    blocks, size = [], 0
+    with opener(path) as stream:
+        while block := stream.read(_BLOCK):
+            size += len(block)
+            check_content(path, size)
+            blocks.append(block)
+    return b"".join(blocks)
+
+
+def check_content(path: Path, size: int) -> None:
+    """Refuse a file that holds at least `size` bytes, if that is too many."""
+    most = max(ALWAYS_ALLOWED, MOST_GROWTH * path.stat().st_size)
+    if size > most:
+        raise InputError(
+            f"It unpacks to over {most / 1e6:,.0f} MB, which is the limit for a file of its size. "
+            "If it really is a table, save it without compression."
+        )
+    check_memory("It", _COPIES * size, "Keep only the columns that you need.")
