@@ -67,7 +67,7 @@ def check_statistics(fit, known, tolerance):
 @pytest.mark.parametrize("name", MODELS)
 def test_likelihood_models(name, case):
     known, study = case(name, **MODELS[name])
-    fit, se = cx.linear(study), known["se"]
+    fit, se = cx.linear(study, variance="constant"), known["se"]
     if name == "linear_weighted":
         se = {term: value * (800 / 799) ** 0.5 for term, value in known["se_hc0"].items()}
     check(study, fit.coefficients(), known["coef"], se, 1e-6)
@@ -93,6 +93,6 @@ def test_quantiles(percent, case):
 @pytest.mark.parametrize("name", ["mixed_ML", "mixed_REML", "mixed_ar1_ML", "mixed_ar1_REML"])
 def test_mixed_models(name, case):
     known, study = case(name, [cx.Numeric("visit")], outcome="y", subject="id", visit="visit")
-    fit = cx.linear(study, ar1="ar1" in name, reml="REML" in name)
+    fit = cx.linear(study, ar1="ar1" in name, reml="REML" in name, variance="constant")
     check(study, fit.coefficients(), known["coef"], known["se"], 1e-4)
     check_statistics(fit, known, 1e-4)

@@ -29,7 +29,7 @@ def metals(real, reference):
     ],
 )
 def test_conditional_fits(metals, reference, name, file, model):
-    figures, fit = reference(name), cx.qgcomp(metals(model, file))
+    figures, fit = reference(name), cx.qgcomp(metals(model, file), variance="constant")
     expected, table = figures[model], fit.coefficients()
     close = lambda value: pytest.approx(value, abs=1e-6)  # noqa: E731
 

@@ -15,7 +15,10 @@ def metals(real, reference):
 
 def test_one_fit_to_all_rows(metals, reference):
     """To the accuracy of gWQS's optimiser."""
-    expected, fit = reference("gwqs")["b1"], cx.wqs(metals, holdouts=0, bootstrap=0)
+    expected, fit = (
+        reference("gwqs")["b1"],
+        cx.wqs(metals, holdouts=0, bootstrap=0, variance="constant"),
+    )
     assert fit.importance()["weight"].to_dict() == pytest.approx(expected["weights"], abs=1e-4)
     for column, block in [("estimate", "coef"), ("se", "se")]:
         theirs = [expected[block]["wqs"], expected[block]["mage35"]]

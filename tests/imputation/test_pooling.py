@@ -12,7 +12,9 @@ from coexpose.imputation import copies as imputer
 from coexpose.imputation import rules, runs
 from coexpose.imputation.diagnostics import within_copies
 from coexpose.numerics.estimates import Draws
+from coexpose.results import contrasts
 from coexpose.sampling.posterior import Posterior
+from coexpose.survey.correction import Corrected
 
 METALS = ["lead", "cadmium", "selenium"]
 LIMITS = {"lead": 0.9, "cadmium": 0.3}
@@ -270,3 +272,30 @@ def test_copies_that_are_not_of_the_study_are_refused(study, copies, spoil, mess
 def test_imputations_are_two_or_more(study, imputations):
     with pytest.raises(cx.InputError, match="imputations"):
         cx.linear(study, imputations=imputations)
+
+
+def test_a_surveys_copies_keep_the_widening_of_their_intervals():
+    # An effect that is zero in nine draws of ten, so that only its tail shows the doubt.
+    draws = Draws(np.r_[np.zeros(900), np.linspace(0, 1, 100)][:, None])
+    one = Corrected(draws.mean, np.array([[0.01]]), 15).holding(draws)
+    pooled = rules.pool([one, one, one]).combine(np.array([[2.0]]))
+    assert pooled.interval(0.95).upper == pytest.approx(1.5, abs=0.02)
+    assert pooled.interval(0.95).lower == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore::coexpose.CoexposeWarning")
+def test_a_survey_with_non_detects_holds_its_copies_intervals(simulated):
+    data, design = simulated("sim_survey"), cx.Survey("weight", "stratum", "psu")
+    data["idle"] = np.random.default_rng(1).normal(size=len(data))
+    study = cx.Study(data, "y", ["a", "b", "idle"], survey=design, limits={"a": -1.5})
+    fit = cx.npb(study, imputations=2, seed=1, jobs=1, draws=300)
+    pooled = fit.single()
+    rows, weights = contrasts.single(fit.cohort).distinct()
+    first, second = (copy.draws_at(rows).combine(weights).values for copy in fit.copies)
+    draws = np.vstack([first[:: len(first) // len(second)], second])  # the first has more chains
+    lower, upper = np.quantile(draws, [0.025, 0.975], axis=0)
+    slack = 0.02 * (upper - lower)  # the copies are first moved apart, to Rubin's variance
+    assert (pooled["lower"] <= lower + slack).all()
+    assert (pooled["upper"] >= upper - slack).all()
+    skewed = ~np.isclose(pooled["upper"] + pooled["lower"], 2 * pooled["estimate"])
+    assert list(pooled["note"].str.contains("widened")) == list(skewed)

@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -129,9 +131,30 @@ def test_products_give_a_quadratic_joint_effect():
     line = cx.qgcomp(study, products=products, degree=1).coefficients()["estimate"]
     assert line["mixture"] == pytest.approx(np.polyfit(range(4), fit.joint()["estimate"], 1)[0])
     slopes = table[EXPOSURES] + np.array([3 * table["a:a"], 1.5 * table["b:c"], 1.5 * table["b:c"]])
-    assert list(fit.importance()["importance"]) == pytest.approx(
-        list(abs(slopes) / sum(abs(slopes)))
+    assert list(fit.importance()["weight"]) == pytest.approx(
+        list(slopes / abs(slopes).groupby(slopes > 0).transform("sum"))
     )
+    # Importance is by the root mean square of every step of one group.
+    grid = fit.response(np.array(list(product([-2.0, -0.3, 0.3, 2.0], repeat=3)))).mean
+    sizes = np.sqrt([np.mean(np.diff(grid.reshape(4, 4, 4), axis=j) ** 2) for j in range(3)])
+    assert list(fit.importance()["importance"]) == pytest.approx(list(sizes / sizes.sum()))
+
+
+@pytest.mark.filterwarnings("ignore::coexpose.CoexposeWarning")
+@pytest.mark.parametrize(
+    "roles",
+    [{"outcome": "y"}, {"outcome": ["y", "noise"]}, {"outcome": "y", "limits": {"zinc": -0.8}}],
+)
+def test_an_exposure_that_acts_only_through_its_square_is_selected(roles):
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame(rng.uniform(-1, 1, (600, 3)), columns=["lead", "zinc", "noise"])
+    frame["y"] = 3 * frame["lead"] ** 2 + 0.2 * frame["zinc"] + rng.normal(0, 0.5, 600)
+    study = cx.Study(frame, exposures=["lead", "zinc"], **roles)
+    table = cx.qgcomp(study, products=[("lead", "lead")], imputations=3, seed=1).importance()
+    lead = table.iloc[0]
+    assert lead["selected"]
+    assert lead["importance"] > 0.8
+    assert "products" in lead["note"]
 
 
 @pytest.mark.filterwarnings("ignore:Duplicate rows")

@@ -75,10 +75,36 @@ def test_effect_tables_step_with_the_mixture_effect(method):
     fit = method(study_with(piled(0), log=["lead"]))
     mixture, overall = fit.coefficients().loc["mixture"], fit.overall()
     assert list(overall["estimate"]) == pytest.approx(
-        mixture["estimate"] * np.repeat([-1, 0, 1], [1, 5, 5])
+        mixture["estimate"] * np.repeat([-1, np.nan, 0, 1], [1, 4, 1, 5]), nan_ok=True
     )
     assert overall["se"][0.75] == pytest.approx(mixture["se"])
-    assert fit.single()["estimate"].sum() == pytest.approx(3 * 2 * mixture["estimate"])
+    if fit.method == "qgcomp":
+        assert fit.single()["estimate"].sum() == pytest.approx(3 * 2 * mixture["estimate"])
+
+
+@BOTH
+@pytest.mark.parametrize("limits", [None, {"tied": 15}])
+def test_values_in_one_group_are_not_shown_as_a_precise_null(method, limits):
+    fit = method(study_with(piled(0), log=["lead"], limits=limits), imputations=3)
+    within = fit.contrast({"tied": 70}, {"tied": 60})
+    # Only a profile against itself has no width: the median, once for each curve.
+    references = [(fit.overall(), 1), (fit.curves(), 2), (within, 0)]
+    for table, count in references:
+        assert (table["se"] == 0).sum() == count
+        blank = table["estimate"].isna()
+        assert blank.any()
+        assert table["note"][blank].str.contains("one quantile group").all()
+
+
+def test_a_stack_leaves_out_a_method_that_has_no_estimate():
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame(rng.normal(size=(300, 2)), columns=["a", "y"])
+    frame["y"] += frame["a"] + pd.qcut(frame["a"], 4, labels=False)
+    fit = cx.compare(cx.Study(frame, "y", ["a"]), ["linear", "qgcomp"], seed=1, jobs=1)
+    assert fit.scores()["weight"].min() > 0.1
+    rows = fit.overall().xs(0.4, level="exposure_quantile")
+    assert rows["estimate"]["stacked"] == pytest.approx(rows["estimate"]["linear"])
+    assert "left out" in rows["note"]["stacked"]
 
 
 @BOTH

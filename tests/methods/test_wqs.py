@@ -168,3 +168,42 @@ def test_exposures_with_the_same_scores_are_named_and_share_a_weight():
     fit = cx.wqs(study_of(people().assign(e=lambda f: np.exp(f["a"]))), **QUICK)
     assert "'a' and 'e' are aliased" in "".join(fit.notes)
     assert fit.mean_weights[0] == pytest.approx(fit.mean_weights[4], abs=1e-3)
+
+
+def protective(n=1500):
+    """a and b are harmful, and c protects, against the index's direction."""
+    frame = people(n)
+    rng, eta = np.random.default_rng(2), scores_of(frame) @ [0.3, 0.2, -0.2, 0, 0]
+    return frame.assign(time=rng.exponential(np.exp(-eta)), y=eta + rng.normal(size=n))
+
+
+def test_an_exposure_that_acts_the_other_way_has_its_own_effect():
+    frame = protective()
+    fit = cx.wqs(cx.Study(frame, cx.Survival("time", "died"), EXPOSURES), **QUICK)
+    assert fit.importance()["weight"]["c"] < 0.02
+    cox = sm.PHReg(frame["time"], scores_of(frame), frame["died"]).fit()
+    single = fit.single().xs(0.5, level="others_at")
+    np.testing.assert_allclose(single["estimate"], 2 * cox.params, rtol=1e-5)
+    np.testing.assert_allclose(single["se"], 2 * cox.bse, rtol=1e-5)
+    assert single["note"].str.contains("no limit on signs").all()
+    assert fit.curves().loc["c", "upper"].iloc[-1] < 0
+    assert fit.contrast({"c": 2}, {"c": -2})["upper"].item() < 0
+    mixture = fit.coefficients().loc["mixture"]
+    assert fit.overall()["se"][0.75] == pytest.approx(mixture["se"])
+
+
+def test_its_own_effect_is_pooled_and_compared_between_subgroups():
+    frame = protective().assign(half=lambda rows: rows.index % 2)
+    study = cx.Study(frame, "y", EXPOSURES, limits={"d": -1.5}, modifier="half")
+    fit = cx.wqs(study, imputations=3, **QUICK)
+    for table in (fit.effects(), fit.single().xs(0.5, level="others_at")):
+        own = table.xs("c", level="exposure")
+        assert ((own["lower"] < -0.4) & (own["upper"] > -0.4) & (own["upper"] < 0)).all()
+
+
+@pytest.mark.filterwarnings("ignore::coexpose.CoexposeWarning")
+def test_exposures_with_the_same_scores_have_no_effects_of_their_own():
+    frame = people().assign(twin=lambda rows: np.exp(rows["a"]))
+    fit = cx.wqs(cx.Study(frame, "y", ["a", "twin", "b"]), **QUICK)
+    assert fit.single()["estimate"].isna().all()
+    assert fit.overall()["lower"][0.75] > 0

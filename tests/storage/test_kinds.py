@@ -15,6 +15,10 @@ from coexpose.storage.records import _NAMES
 from tests.storage.kinds import KINDS, SAVED, contents, fitted, tables
 
 ROOT = Path(__file__).parents[2]
+# Some of their effects were wrong. A row that has been corrected says so in its note.
+CORRECTED = {
+    *("qgcomp", "wqs", "imputed-wqs", "profiles", "profiles-survival", "comparison", "comparisons")
+}
 REOPEN = """
 import json, pathlib, sys
 import coexpose as cx
@@ -47,4 +51,7 @@ def test_a_fit_that_an_earlier_release_saved_opens_to_the_same_numbers(tmp_path,
     for name, content in then.items():
         old, new = (pd.read_csv(io.BytesIO(table)) for table in (content, now[name]))
         old = old.drop(columns="note", errors="ignore")  # words may change, and columns be added
+        if kind in CORRECTED and "note" in new:
+            unchanged = new["note"].isna()
+            old, new = old[unchanged], new[unchanged]
         pd.testing.assert_frame_equal(new[old.columns], old, rtol=1e-6, atol=1e-9, obj=name)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from coexpose.arrays import Array
 from coexpose.composite import verdicts
 from coexpose.composite.cross_validation import Scores
 from coexpose.composite.discoveries import adjusted_effects, adjusted_importance
@@ -19,7 +20,7 @@ from coexpose.data.cohort import Cohort
 from coexpose.data.describe import Description
 from coexpose.errors import InputError
 from coexpose.results.fit import Exhibit, Fit
-from coexpose.results.tables import COLUMNS, Scale, rescaled, unscaled
+from coexpose.results.tables import COLUMNS, Scale, remark, rescaled, unscaled
 from coexpose.storage.records import record
 from coexpose.wording import listed
 
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from coexpose.composite.plots import ComparisonPlots
 
 STACKED, BASELINE = "stacked", "covariates only"
+_STACKED_NOTE = "see the methods' notes; a method with a blank is left out"
 
 
 @record("Comparison")
@@ -144,8 +146,11 @@ class Comparison(Stack):
         tables = {name: table(self.fits[name]) for name in self.common}
         if self.validation is not None:
             weights = dict(zip(self.validation.methods, self.validation.weights, strict=True))
-            used = [(w, unscaled(tables[name], scale)) for name, w in weights.items() if w > 0]
+            weights = {name: weight for name, weight in weights.items() if weight > 0}
+            used = [(weight, unscaled(tables[name], scale)) for name, weight in weights.items()]
             tables[STACKED] = rescaled(_mixture(used, level), scale)
+            noted = [tables[name]["note"] != "" for name in weights if "note" in tables[name]]
+            remark(tables[STACKED], np.any(noted, axis=0), _STACKED_NOTE)
         return stack(tables, "method")
 
     def _failed(self) -> list[str]:
@@ -214,13 +219,20 @@ def _mixture(tables: list[tuple[float, pd.DataFrame]], level: float) -> pd.DataF
     """The methods saw the same rows, so averaging them is given no credit for precision."""
     values = np.array([table[COLUMNS].to_numpy(float).T for _, table in tables])
     estimate, se, lower, upper = values.swapaxes(0, 1)
-    weights, z = np.array([weight for weight, _ in tables]), special.ndtri((1 + level) / 2)
-    mean = weights @ estimate
-    between = weights @ (estimate - mean) ** 2
+    weights = np.array([[weight] for weight, _ in tables]) * ~np.isnan(estimate)
+    z = special.ndtri((1 + level) / 2)
+
+    def average(values: Array) -> Array:
+        """Over the methods that have each row."""
+        with np.errstate(invalid="ignore"):
+            return np.asarray(np.nansum(weights * values, axis=0) / weights.sum(axis=0))
+
+    mean = average(estimate)
+    between = average((estimate - mean) ** 2)
     below, above = (
-        np.sqrt(weights @ (end - estimate) ** 2 + z**2 * between) for end in (lower, upper)
+        np.sqrt(average((end - estimate) ** 2) + z**2 * between) for end in (lower, upper)
     )
-    columns = [mean, np.sqrt(weights @ se**2 + between), mean - below, mean + above]
+    columns = [mean, np.sqrt(average(se**2) + between), mean - below, mean + above]
     return pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)), tables[0][1].index)
 
 

@@ -52,6 +52,8 @@ class Effects:
     ) -> pd.DataFrame:
         table = fit.effect_table(estimate, self.asked.index, level, scale)
         table["p_value"] = as_normal(estimate).p_values()
+        table = fit.annotated(table, self.asked)
+        table["p_value"] = table["p_value"].where(table["estimate"].notna())
         return add_note(table, self.asked.empty, TIED)
 
 

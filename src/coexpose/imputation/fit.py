@@ -20,8 +20,10 @@ from coexpose.imputation.diagnostics import within_copies
 from coexpose.imputation.tables import pool_importance, pool_tables, stacked
 from coexpose.numerics.estimates import Estimate
 from coexpose.results.checks import across, checks_table
+from coexpose.results.contrasts import Contrasts
 from coexpose.results.fit import Exhibit
 from coexpose.results.mixture import MixtureFit
+from coexpose.results.tables import Scale, remark
 from coexpose.sampling.diagnostics import RHAT_LIMIT
 from coexpose.storage.records import record
 from coexpose.wording import listed
@@ -81,6 +83,26 @@ class ImputedFit(MixtureFit):
     def response(self, z: Array, x: Array | None = None, part: int = 0) -> Estimate:
         return rules.pool([copy.response(z, x, part) for copy in self.copies])
 
+    def effect(self, asked: Contrasts, part: int, scale: Scale) -> Estimate:
+        if all(copy.follows_response(asked) for copy in self.copies):
+            return super().effect(asked, part, scale)
+        return rules.pool([copy.effect(asked, part, scale) for copy in self.copies])
+
+    def annotated(self, table: pd.DataFrame, asked: Contrasts) -> pd.DataFrame:
+        for copy in self.copies:
+            table = copy.annotated(table, asked)
+        return table
+
+    def table(
+        self, estimate: Estimate, index: pd.Index, level: float, scale: Scale
+    ) -> pd.DataFrame:
+        table = super().table(estimate, index, level, scale)
+        if isinstance(estimate, rules.PooledCorrected):
+            shown, plain = estimate.interval(level), estimate.as_normal().interval(level)
+            widened = (shown.lower < plain.lower) | (shown.upper > plain.upper)
+            remark(table, widened, "widened to hold the pseudo-posterior's interval")
+        return table
+
     def predict(self, rows: Any = None, **options: Any) -> pd.DataFrame:
         """As for any fit. At the analysed rows, each copy has its own imputed values."""
         return (
@@ -89,7 +111,7 @@ class ImputedFit(MixtureFit):
             else self._predict_new(rows, **options)
         )
 
-    def coefficients(self, *, level: float = 0.95, scale: Any = "link") -> pd.DataFrame:
+    def coefficients(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
         return self._pooled("coefficients")(level=level, scale=scale)
 
     def importance(self) -> pd.DataFrame:
@@ -177,7 +199,9 @@ class ImputedFit(MixtureFit):
                 },
                 [", ".join(map(str, row)) for row in rows],
             )
-        return pd.concat(found, names=["table", "quantity"])
+            if "note" in tables[0]:
+                found[name]["note"] = tables[0]["note"].to_numpy()
+        return pd.concat(found, names=["table", "quantity"]).fillna({"note": ""})
 
     @property
     def converged(self) -> bool:

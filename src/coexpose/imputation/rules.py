@@ -9,6 +9,7 @@ from scipy import sparse, special
 
 from coexpose.arrays import Array
 from coexpose.numerics.estimates import Draws, Estimate, Interval, Normal
+from coexpose.survey.correction import Corrected
 
 
 def between(estimates: Array) -> Array:
@@ -48,6 +49,11 @@ class PooledNormal(Normal):
         return self.as_normal().p_values()
 
 
+@dataclass(frozen=True, eq=False)
+class PooledCorrected(Corrected, PooledNormal):
+    """Under a survey: Rubin's intervals, widened to hold those of the copies' pooled draws."""
+
+
 def pool(estimates: Sequence[Estimate]) -> Estimate:
     """The mean of the copies, with Rubin's variance."""
     m, means = len(estimates), np.array([estimate.mean for estimate in estimates])
@@ -55,8 +61,18 @@ def pool(estimates: Sequence[Estimate]) -> Estimate:
     if normals := [one for one in estimates if isinstance(one, Normal)]:
         spread = (means - mean) * np.sqrt((1 + 1 / m) / (m - 1))
         root = np.vstack([*(one.root / np.sqrt(m) for one in normals), spread])
-        return PooledNormal(mean, root, min(one.df for one in normals), m)
-    samples = [one.values for one in estimates if isinstance(one, Draws)]
+        df = np.min([one.df for one in normals], axis=0)
+        held = [one.draws for one in normals if isinstance(one, Corrected) and one.draws]
+        if len(held) == m:
+            return PooledCorrected(mean, root, df, m).holding(_pool_draws(held))
+        return PooledNormal(mean, root, df, m)
+    return _pool_draws([one for one in estimates if isinstance(one, Draws)])
+
+
+def _pool_draws(estimates: Sequence[Draws]) -> Draws:
+    m, means = len(estimates), np.array([estimate.mean for estimate in estimates])
+    mean = means.mean(axis=0)
+    samples = [one.values for one in estimates]
     each = min(map(len, samples))
     # A plain mixture of few copies is too narrow, so they are moved apart to Rubin's variance.
     moves = (means - mean) * (np.sqrt((m + 1) / (m - 1)) - 1)

@@ -11,6 +11,7 @@ from coexpose.data.cohort import Cohort, Family
 from coexpose.errors import InputError, check_whole
 from coexpose.numerics.estimates import Normal
 from coexpose.regression.models import uncertainty_words
+from coexpose.results.contrasts import Contrasts
 from coexpose.results.fit import Exhibit
 from coexpose.results.mixture import MixtureFit
 from coexpose.results.tables import Scale, add_note
@@ -20,6 +21,7 @@ from coexpose.wording import listed, quoted
 MIXTURE = "mixture"  # the term for the joint effect
 FAMILIES: tuple[Family, ...] = ("gaussian", "binomial", "poisson", "negbin", "survival")
 _ROUNDING = 1e-12  # a cut point that went to original units and back is still in the lower group
+_SAME_GROUPS = "not estimable: the values compared are in one quantile group"
 _ONE_GROUP = "not estimable: both quartiles are in one quantile group; see curves()"
 
 
@@ -125,6 +127,16 @@ class ScoredFit(MixtureFit):
         low, high = self.scores.of(self.cohort.quantiles(np.array([0.25, 0.75])))
         return add_note(table, np.repeat(low == high, 3), _ONE_GROUP)
 
+    def annotated(self, table: pd.DataFrame, asked: Contrasts) -> pd.DataFrame:
+        """Scores cannot tell apart two profiles in the same groups, which is not a null effect."""
+        alike = ~self.steps(asked).any(axis=(0, 2))
+        return add_note(table, alike & ~asked.empty, _SAME_GROUPS)
+
+    def steps(self, asked: Contrasts) -> Array:
+        """(terms, k, p) each profile's scores, less those of its contrast's first profile."""
+        scores = np.array([self.scores.of(profiles) for profiles in asked.profiles])
+        return np.asarray(scores - scores[0])
+
     def groups(self) -> pd.DataFrame:
         """By (exposure, score): its size `n`, and its upper end `up_to` in original units."""
         cohort, scores, tables = self.cohort, self.scores.of(self.cohort.z).astype(int), []
@@ -140,10 +152,17 @@ class ScoredFit(MixtureFit):
         return Exhibit("groups", "Quantile groups", caption, figure=False)
 
     def effect_exhibits(self) -> list[Exhibit]:
-        steps = " Values in one quantile group have the same effect."
+        steps = " Values in one quantile group cannot be compared, and are left blank."
         return [
             replace(exhibit, caption=exhibit.caption + steps, in_summary=False)
             for exhibit in super().effect_exhibits()
+        ]
+
+    def interaction_exhibits(self) -> list[Exhibit]:
+        blank = " So are the medians' own quantile groups, which cannot be compared with them."
+        return [
+            replace(exhibit, caption=exhibit.caption + blank * (exhibit.name == "surface"))
+            for exhibit in super().interaction_exhibits()
         ]
 
     def error_words(self) -> str:

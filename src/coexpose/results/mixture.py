@@ -215,10 +215,11 @@ class MixtureFit(Fit):
         chunks = [slice(start, start + PREDICT_CHUNK) for start in range(0, len(z), PREDICT_CHUNK)]
         return self.by_part(
             lambda part: pd.concat(
-                estimate_table(
+                self.table(
                     self.response(z[chunk], None if x is None else x[chunk], part),
                     index[chunk],
                     level,
+                    "link",
                 )
                 for chunk in chunks
             )
@@ -267,11 +268,20 @@ class MixtureFit(Fit):
         """As `table`, for what `effect` gives, which may be risks."""
         return (estimate_table if is_risk(scale) else self.table)(estimate, index, level, scale)
 
+    def follows_response(self, asked: Contrasts) -> bool:
+        """False where the method's `effect` is something other than a contrast of `response`."""
+        return True
+
+    def annotated(self, table: pd.DataFrame, asked: Contrasts) -> pd.DataFrame:
+        """A table of these contrasts, with any notes and blanks of the method's own."""
+        return table
+
     def _effects(
         self, asked: Contrasts, level: float, scale: Scale, tied: Array | None = None
     ) -> pd.DataFrame:
         def one(part: int) -> pd.DataFrame:
             table = self.effect_table(self.effect(asked, part, scale), asked.index, level, scale)
+            table = self.annotated(table, asked)
             return table if tied is None else add_note(table, tied, TIED)
 
         return self.by_part(one)

@@ -67,6 +67,12 @@ def add_note(table: pd.DataFrame, rows: np.ndarray, note: str) -> pd.DataFrame:
     """Blank the estimates in `rows`, and say why in a `note` column."""
     if rows.any():
         table.loc[rows, COLUMNS] = np.nan
+    return remark(table, rows, note)
+
+
+def remark(table: pd.DataFrame, rows: np.ndarray, note: str) -> pd.DataFrame:
+    """Put a note beside `rows`, in place."""
+    if rows.any():
         table["note"] = np.where(rows, note, table.get("note", ""))
     return table
 

@@ -16,6 +16,7 @@ from coexpose.methods.profiles.coding import choose_coding, exposure_values, une
 from coexpose.methods.profiles.fit import ProfilesFit
 from coexpose.methods.profiles.prior import ProfilesPrior, choose_prior
 from coexpose.methods.profiles.sampler import ProfileSampler
+from coexpose.regression.variance import Variance, check_variance
 from coexpose.sampling.chains import ChainOptions, run_chains
 from coexpose.wording import quoted
 
@@ -36,6 +37,7 @@ def profiles(
     cuts: Sequence[float] | None = None,
     doses: Sequence[str] | None = None,
     prior: ProfilesPrior | str | None = None,
+    variance: Variance = None,
     seed: int | None = None,
     jobs: int | None = None,
     progress: bool | None = None,
@@ -52,6 +54,8 @@ def profiles(
     cuts: the times, usually ages, at which an excess-hazard model's baseline changes.
     doses: the exposures that are all zero in its reference cluster. Left out, all with a zero.
     prior: a `ProfilesPrior`, "premium" or "mmpack".
+    variance: left out, a continuous outcome's may change with the exposures and covariates, where
+        the data call for it. "constant", which the presets imply, assumes that it does not.
     """
     cohort = cohort_of(study)
     features = ("categorical exposures", "missing exposures", "entry")
@@ -61,7 +65,10 @@ def profiles(
     check_choice("selection", selection, ["none", "component"])
     check_choice("covariance", covariance, [None, "full", "diagonal"])
     check_choice("lognormal", lognormal, [None, True, False])
+    check_variance(variance)
     chosen = choose_prior(prior)
+    as_in_r = isinstance(prior, str)
+    variance = "constant" if as_in_r else variance
     excess = _is_excess(cohort, hazard, cuts, doses, chosen)
     baseline = choose_baseline(cohort, cuts, chosen.baseline) if excess else None
     positions = _dose_positions(cohort, doses, chosen) if excess else np.zeros(0, int)
@@ -75,7 +82,7 @@ def profiles(
         clusters = int(clusters)
     logged = excess if lognormal is None else bool(lognormal)
     joint = not logged if covariance is None else covariance == "full"
-    coding = choose_coding(cohort, clustered, joint, logged)
+    coding = choose_coding(cohort, clustered, joint, logged, resistant=not as_in_r)
     supervised, selecting = bool(supervised), selection == "component"
     sampler = ProfileSampler(
         cohort, coding, clustered, baseline, chosen, supervised, selecting, clusters
@@ -90,6 +97,7 @@ def profiles(
         fixed=clusters,
         pieces=baseline,
         doses=positions,
+        variance=variance,
         centre=sampler.scaling.centre,
     )
     return fit.warn_unless_converged()

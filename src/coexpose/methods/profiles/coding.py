@@ -12,6 +12,7 @@ from coexpose.storage.records import record
 
 RIDGE = 1e-3  # keeps the prior's scale invertible when exposures repeat or outnumber the rows
 FINEST_ROUNDING = 1e-3  # SDs
+FAR = 6.0  # SDs of the central 90%, from the median, beyond which a value is an outlier
 
 
 @record("profiles.Coding")
@@ -108,8 +109,21 @@ def _analysed(exposure: Variable, values: Array, lognormal: bool) -> Array:
     return np.log(np.where(values > 0, values, np.nan))
 
 
-def choose_coding(cohort: Cohort, clustered: Array, joint: bool, lognormal: bool) -> Coding:
-    """`clustered` marks the rows that are not in the reference cluster."""
+def fences(values: Array) -> Array:
+    """(2,) the limits beyond which a value is a far outlier."""
+    low, median, high = np.nanquantile(values, [0.05, 0.5, 0.95], method="nearest")
+    sd = (high - low) / (2 * special.ndtri(0.95))
+    return median + np.array([-1, 1]) * (FAR * sd if sd > 0 else np.inf)
+
+
+def choose_coding(
+    cohort: Cohort, clustered: Array, joint: bool, lognormal: bool, resistant: bool = False
+) -> Coding:
+    """`clustered` marks the rows that are not in the reference cluster.
+
+    The prior expects clusters about as wide as the scale. One outlier can make an SD so large
+    that all the other rows fall into one cluster, which a `resistant` scale prevents.
+    """
     normals, centre, scale, tables, widths = [], [], [], [], []
     for j, exposure in enumerate(cohort.exposures):
         values = exposure.values[clustered]
@@ -121,6 +135,8 @@ def choose_coding(cohort: Cohort, clustered: Array, joint: bool, lognormal: bool
         analysed = analysed[~np.isnan(analysed)]
         varies = len(analysed) > 0 and np.ptp(analysed) > 0
         if varies:
+            if resistant:
+                analysed = analysed.clip(*fences(analysed))
             normals.append(j)
             centre.append(analysed.mean())
             scale.append(analysed.std(ddof=1))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -12,19 +12,23 @@ from scipy import special
 from coexpose.arrays import Array
 from coexpose.data.new_rows import new_rows
 from coexpose.errors import InputError
+from coexpose.methods.profiles import trends
 from coexpose.methods.profiles.baseline import Baseline
 from coexpose.methods.profiles.coding import Coding, exposure_values, unexposed
 from coexpose.methods.profiles.criteria import information_criteria
 from coexpose.methods.profiles.outcome import log_likelihood
 from coexpose.methods.profiles.prior import ProfilesPrior
 from coexpose.numerics.estimates import Draws
+from coexpose.regression.variance import Variance
+from coexpose.results.contrasts import Contrasts
 from coexpose.results.mixture import PREDICT_CHUNK, MixtureFit
-from coexpose.results.tables import Scale, estimate_table
-from coexpose.sampling.parallel import stream
+from coexpose.results.tables import Scale, estimate_table, remark
+from coexpose.sampling.parallel import one_blas_thread, stream
 from coexpose.sampling.posterior import Posterior
 
 CELLS = 2_000_000  # densities computed at a time
 CRITERIA_DRAWS = 400
+TRENDS_STREAM = 2**20  # beyond the number of any chain
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -40,6 +44,8 @@ class MixtureOfProfiles(MixtureFit):
     pieces: Baseline | None  # of an excess hazard
     doses: Array  # positions of the exposures that are all zero in the reference cluster
     centre: Array  # (q,) the covariate terms at which the effects were drawn
+    variance: Variance = "constant"
+    precision: Array | None = None  # (n,) weights for unequal variances
 
     def _kept(self, name: str) -> Array:
         """(S, ...) a monitored parameter at the kept draws."""
@@ -88,9 +94,24 @@ class MixtureOfProfiles(MixtureFit):
         return Draws(values if x is None else values + self._kept("beta") @ x.T)
 
     def response(self, z: Array, x: Array | None = None, part: int = 0) -> Draws:
-        """The clusters' effects, averaged by how likely each cluster is at these exposures."""
-        parts = [np.einsum("sw,swm->sm", self._levels[s], p) for s, p in self._chances(z)]
-        return self._with_covariates(np.concatenate(parts), x)
+        """The clusters' response at these exposures, with the trends within clusters."""
+        values = np.concatenate(list(self._cluster_responses(z)))
+        return self._with_covariates(self._trends.added_to(values, z), x)
+
+    def annotated(self, table: pd.DataFrame, asked: Contrasts) -> pd.DataFrame:
+        return remark(table, ~asked.empty, trends.NOTE)
+
+    def _cluster_responses(self, z: Array) -> Iterator[Array]:
+        """(some draws, m) the clusters' effects, averaged by how likely each is at `z`."""
+        for some, chances in self._chances(z):
+            yield np.einsum("sw,swm->sm", self._levels[some], chances)
+
+    @cached_property
+    def _trends(self) -> trends.Trends:
+        responses = partial(self._cluster_responses, self.cohort.z)
+        rng = stream(self.posterior.seed, TRENDS_STREAM)
+        with one_blas_thread():
+            return trends.Trends.of(self.cohort, responses, self.variance, rng)
 
     def predict(
         self, rows: Any = None, *, covariates: bool = False, level: float = 0.95
@@ -152,7 +173,9 @@ class MixtureOfProfiles(MixtureFit):
         for some, joints in self._log_joint(exposure_values(self.cohort), draws):
             for s, joint in zip(some, joints, strict=True):
                 predictor = effect[s, :, None] + x @ beta[s]
-                outcome = log_likelihood(self.cohort, self.pieces, predictor, nuisance[s])
+                outcome = log_likelihood(
+                    self.cohort, self.pieces, predictor, nuisance[s], self.precision
+                )
                 both = _log_sum(joint + outcome)
                 yield np.stack([both, both - _log_sum(joint)])
 

@@ -44,9 +44,13 @@ def _weibull(times: Array, y: Array) -> tuple[float, float]:
 
 
 def prepare_outcome(
-    cohort: Cohort, order: Array, prior: ProfilesPrior, baseline: Baseline | None
+    cohort: Cohort,
+    order: Array,
+    prior: ProfilesPrior,
+    baseline: Baseline | None,
+    precision: Array | None = None,
 ) -> tuple[Outcome, Scaling]:
-    """For the rows in `order`."""
+    """For the rows in `order`. `precision` holds the cohort's weights for unequal variances."""
     y, x, (n, q) = cohort.y[order], cohort.x[order], cohort.x.shape
     offset = np.zeros(n) if cohort.offset is None else cohort.offset.analysed[order]
     centre = x.mean(axis=0) if prior.standardise or baseline else np.zeros(q)
@@ -91,7 +95,11 @@ def prepare_outcome(
         steps[:q, :q] = np.linalg.inv(np.linalg.cholesky(information))
     y, x, times = (np.ascontiguousarray(values, dtype=float) for values in (y, x, times))
     spread = float(prior.coefficient_scale)
-    outcome = Outcome(family, y, x, offset + level, times, x.T @ x, steps, spread, gamma, events)
+    precision = np.ones(n) if precision is None else precision[order]
+    gram = x.T @ (precision[:, None] * x)
+    outcome = Outcome(
+        family, y, x, offset + level, times, precision, gram, steps, spread, gamma, events
+    )
     return outcome, Scaling(level, unit, centre, scale, log_time, nuisance, start)
 
 
@@ -102,14 +110,19 @@ def effect_prior(outcome: Outcome, prior: ProfilesPrior, supervised: bool) -> Ef
 
 
 def log_likelihood(
-    cohort: Cohort, baseline: Baseline | None, predictor: Array, nuisance: Array
+    cohort: Cohort,
+    baseline: Baseline | None,
+    predictor: Array,
+    nuisance: Array,
+    precision: Array | None = None,
 ) -> Array:
     """(..., n) at a linear `predictor` (..., n) and one draw of the other parameters."""
     y = cohort.y
     if cohort.offset is not None:
         predictor = predictor + cohort.offset.analysed
     if cohort.family == "gaussian":
-        return -(((y - predictor) / nuisance) ** 2 + np.log(2 * np.pi * nuisance**2)) / 2
+        sd = nuisance if precision is None else nuisance / np.sqrt(precision)
+        return -(((y - predictor) / sd) ** 2 + np.log(2 * np.pi * sd**2)) / 2
     if cohort.family == "binomial":
         return special.log_expit((2 * y - 1) * predictor)
     if cohort.family == "poisson":

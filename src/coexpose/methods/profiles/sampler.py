@@ -78,6 +78,7 @@ class ProfileSampler(Sampler[State]):
         supervised: bool,
         selection: bool,
         fixed: int | None,
+        precision: Array | None = None,
     ) -> None:
         n, width = int(clustered.sum()), int(coding.edges[-1])
         self.most_kept = MOST_KEPT if n <= 10_000 else MOST_KEPT // 2
@@ -99,7 +100,7 @@ class ProfileSampler(Sampler[State]):
         self.blanks = np.argwhere(np.isnan(self.normals) & coding.joint).copy()
         self.owners = np.r_[coding.normals, coding.tables]
         order = np.argsort(~clustered, kind="stable")
-        self.outcome, self.scaling = prepare_outcome(cohort, order, prior, baseline)
+        self.outcome, self.scaling = prepare_outcome(cohort, order, prior, baseline, precision)
         self.effect = effect_prior(self.outcome, prior, supervised)
         shape, rate = prior.alpha if prior.alpha_range is None else (1, 0)
         low, high = prior.alpha_range or (0, math.inf)

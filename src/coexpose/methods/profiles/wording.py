@@ -64,6 +64,8 @@ def methods_paragraph(fit: "ProfilesFit") -> str:
         + ("label-switching moves." if fit.fixed else "birth-death moves."),
         "We report the sampled partition nearest in squared error to the co-clustering "
         "probabilities (Dahl 2006), with risks and profiles averaged over all draws.",
+        "Effects between exposure profiles also had a linear trend in each exposure, fitted to "
+        "the outcome beside the clusters' effects.",
     ]
     return " ".join(str(sentence) for sentence in sentences if sentence)
 

@@ -12,11 +12,13 @@ from coexpose.numerics.estimates import Normal
 from coexpose.numerics.multiplicity import FALSE_DISCOVERY_RATE, q_values
 from coexpose.regression.scores import MIXTURE, ScoredFit, entries
 from coexpose.results.fit import Exhibit
-from coexpose.results.tables import Scale
+from coexpose.results.tables import Scale, remark
 from coexpose.storage.records import record
 
 if TYPE_CHECKING:
     from coexpose.methods.qgcomp.plots import QgcompPlots
+
+_WITH_PRODUCTS = "its importance and test count its products; its weight does not"
 
 
 def score_terms(scores: Array, pairs: Array) -> Array:
@@ -78,7 +80,8 @@ class QgcompFit(ScoredFit):
         """`weight` is an exposure's share of the effects of its sign, and carries that sign.
 
         `importance` is its share of all the effects, whatever their sign. `selected` holds the
-        false discovery rate of the exposures' own tests at 5%.
+        false discovery rate of the exposures' own tests at 5%. With products, `weight` is of the
+        slope at the middle scores, while `importance` and the test count the products too.
         """
         names = self.cohort.names
         # With products, an exposure's effect is its slope with every score at its middle.
@@ -86,9 +89,21 @@ class QgcompFit(ScoredFit):
         for k, pair in enumerate(self.pairs):
             np.add.at(rows[:, len(names) + k], pair, (self.scores.q - 1) / 2)
         slopes = self.estimate.combine(rows)
-        sizes, rising, q = np.abs(slopes.mean), slopes.mean > 0, q_values(slopes.p_values())
-        totals = np.where(rising, sizes[rising].sum(), sizes[~rising].sum())
-        return pd.DataFrame(
+        rising = slopes.mean > 0
+        totals = np.where(rising, slopes.mean[rising].sum(), -slopes.mean[~rising].sum())
+
+        products = entries(self.estimate, len(names), len(names) + len(self.pairs))
+        # (p, products) how many times each exposure is a factor of each product.
+        factors = (self.pairs == np.arange(len(names))[:, None, None]).sum(axis=2)
+        sizes = np.sqrt(slopes.mean**2 + self._step_variances(factors) @ products.mean**2)
+        p_values = np.array(
+            [
+                q_values(np.r_[own, products.p_values()[involved > 0]]).min()  # Simes's test
+                for own, involved in zip(slopes.p_values(), factors, strict=True)
+            ]
+        )
+        q = q_values(p_values)
+        table = pd.DataFrame(
             {
                 "importance": sizes / sizes.sum(),
                 "selected": q <= FALSE_DISCOVERY_RATE,
@@ -97,6 +112,17 @@ class QgcompFit(ScoredFit):
             },
             index=pd.Index(names, name="exposure"),
         )
+        if len(self.pairs):
+            table.insert(3, "p_value", p_values)
+        return remark(table, factors.any(axis=1), _WITH_PRODUCTS)
+
+    def _step_variances(self, factors: Array) -> Array:
+        """How much each product, per unit, makes the effect of a step of one group vary.
+
+        That is the variance of the other factor's score or, for a square, of 2 s + 1.
+        """
+        q = self.scores.q
+        return np.array([0, (q**2 - 1) / 12, ((q - 1) ** 2 - 1) / 3])[factors]
 
     def exhibits(self) -> list[Exhibit]:
         coefficients = (

@@ -120,6 +120,7 @@ def wqs(
         estimate=_by_exposure(estimate, weights, draws),
         seed=seed,
         direction=direction,
+        variance=variance,
         mean_weights=weights,
         weight_draws=draws,
         holdouts=splits.total if holdouts else 0,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -9,16 +10,22 @@ import pandas as pd
 
 from coexpose.arrays import Array
 from coexpose.errors import InputError
-from coexpose.numerics.estimates import Draws, Normal
+from coexpose.numerics.estimates import Draws, Estimate, Normal
+from coexpose.regression.robust import regress_robustly
 from coexpose.regression.scores import MIXTURE, ScoredFit
+from coexpose.regression.variance import Variance
+from coexpose.results.contrasts import OVERALL_QUANTILES, Contrasts
 from coexpose.results.fit import Exhibit
-from coexpose.results.tables import estimate_table
+from coexpose.results.tables import Scale, add_note, estimate_table, remark
+from coexpose.sampling.parallel import one_blas_thread
 from coexpose.storage.records import record
 
 if TYPE_CHECKING:
     from coexpose.methods.wqs.plots import WqsPlots
 
 SIGNIFICANCE = 0.05
+_FREE = "from a regression on all the scores, with no limit on signs"
+_NO_FREE = "not estimable: the exposures' own slopes cannot be told apart"
 
 
 @record("wqs.Fit")
@@ -31,6 +38,7 @@ class WqsFit(ScoredFit):
     holdouts: int
     validation: float
     resamples: int  # in each split
+    variance: Variance = "constant"
 
     @property
     def method(self) -> str:
@@ -50,6 +58,51 @@ class WqsFit(ScoredFit):
         rows, p = np.eye(len(self.estimate.mean)), len(self.cohort.names)
         rows = np.vstack([rows[:p].sum(axis=0), rows[p : p + len(self.cohort.terms)]])
         return [((MIXTURE, *self.cohort.terms), self.estimate.combine(rows))]
+
+    def effect(self, asked: Contrasts, part: int, scale: Scale) -> Estimate:
+        """The index's, where the exposures move together; otherwise that of their own slopes.
+
+        The index holds an exposure that acts the other way at zero, so its share of the index's
+        effect would pass for a precise null.
+        """
+        index, apart = super().effect(asked, part, scale), self._moved_apart(asked)
+        if not apart.any() or self._unconstrained is None:
+            return index
+        free = ScoredFit.effect(self._unconstrained, asked, part, scale)
+        assert isinstance(index, Normal)
+        assert isinstance(free, Normal)
+        mean, df = np.where(apart, free.mean, index.mean), np.where(apart, free.df, index.df)
+        return Normal(mean, np.vstack([free.root * apart, index.root * ~apart]), df)  # type: ignore[arg-type]
+
+    def follows_response(self, asked: Contrasts) -> bool:
+        return not self._moved_apart(asked).any()
+
+    def annotated(self, table: pd.DataFrame, asked: Contrasts) -> pd.DataFrame:
+        apart = self._moved_apart(asked)
+        if apart.any() and self._unconstrained is None:
+            return super().annotated(add_note(table, apart, _NO_FREE), asked)
+        return super().annotated(remark(table, apart, _FREE), asked)
+
+    def _moved_apart(self, asked: Contrasts) -> Array:
+        """(k,) whether a contrast moves some exposures by more groups than others."""
+        uneven = np.ptp(self.steps(asked), axis=2).any(axis=0)
+        # Ties can merge groups, so exposures at one quantile are together whatever their scores.
+        common = self.cohort.quantiles(OVERALL_QUANTILES)
+        together = np.any(np.isclose(asked.profiles[:, :, None], common).all(axis=3), axis=2)
+        return np.asarray(uneven & ~together.all(axis=0))
+
+    @cached_property
+    def _unconstrained(self) -> Self | None:
+        """With a free slope for each exposure's score, unless those are aliased or too many."""
+        cohort = self.cohort
+        try:
+            with one_blas_thread():
+                found, _ = regress_robustly(
+                    cohort, self.columns(cohort.z), cohort.names, self.variance
+                )
+        except InputError:
+            return None
+        return replace(self, estimate=found.estimate)
 
     def importance(self) -> pd.DataFrame:
         """`weight`, which is also the `importance`.
@@ -120,5 +173,6 @@ class WqsFit(ScoredFit):
         return (
             "We used weighted quantile sum regression (Carrico et al. 2015) for a "
             f"{self.direction} association. {self.scoring_words()} {testing} "
-            f"{self.error_words()}"
+            f"{self.error_words()} Effects of single exposures came from a regression on all the "
+            "scores, with no limit on their signs."
         )

@@ -85,7 +85,8 @@ class Outcome(NamedTuple):
     x: Array  # (n, q) covariate terms
     offset: Array  # (n,)
     times: Array  # (n, 2) log entry and exit, for Weibull; (n, intervals) at risk, for excess
-    gram: Array  # (q, q) x'x
+    precision: Array  # (n,) of a Gaussian outcome, relative to the average
+    gram: Array  # (q, q) x'x, weighted by the precisions
     steps: Array  # (q + 1, q + 1) root of a random walk on the coefficients and log shape
     coefficient_scale: float
     gamma: Array  # (parameters, 2) shape and rate of the precision, the shape or the baseline

@@ -49,18 +49,19 @@ def update_quadratic(
     theta, gaussian = clusters.values[:count, EFFECT], outcome.family == GAUSSIAN
     cross, gram, pull = np.zeros((count, q)), np.zeros((q, q)), np.zeros((1, q))[0]
     sums = np.zeros((count, 2))
-    weight = 0.0
+    average = 0.0  # a Gaussian outcome's precision
     if gaussian:
         squares = 0.0
         for i in range(n):
-            squares += (y[i] - theta[labels[i]] - dot(x[i], beta)) ** 2
-        weight = rng.standard_gamma(outcome.gamma[0, 0] + n / 2)
-        weight /= outcome.gamma[0, 1] + squares / 2
-        nuisance[0] = 1 / math.sqrt(weight)
+            squares += outcome.precision[i] * (y[i] - theta[labels[i]] - dot(x[i], beta)) ** 2
+        average = rng.standard_gamma(outcome.gamma[0, 0] + n / 2)
+        average /= outcome.gamma[0, 1] + squares / 2
+        nuisance[0] = 1 / math.sqrt(average)
         for j in range(q):
-            add(outcome.gram[j], weight, gram[j])
+            add(outcome.gram[j], average, gram[j])
     for i in range(n):
-        c, score = labels[i], weight * y[i]
+        c, weight = labels[i], average * outcome.precision[i]
+        score = weight * y[i]
         if not gaussian:
             weight = polya_gamma(rng, outcome.offset[i] + theta[c] + dot(x[i], beta))
             score = y[i] - 0.5 - weight * outcome.offset[i]
@@ -90,11 +91,11 @@ def update_quadratic(
     squares = 0.0
     for i in range(n):
         features[i, SCORE] -= features[i, EXPOSURE] * dot(x[i], beta)
-        squares += features[i, SCORE] ** 2
+        squares += features[i, SCORE] ** 2 / outcome.precision[i]
     if gaussian and effect.supervised:
         noise = clusters.noise
-        noise[SHAPE], noise[PRECISION] = outcome.gamma[0, 0] + n / 2, weight
-        noise[BASE] = outcome.gamma[0, 1] + squares / weight**2 / 2
+        noise[SHAPE], noise[PRECISION] = outcome.gamma[0, 0] + n / 2, average
+        noise[BASE] = outcome.gamma[0, 1] + squares / average**2 / 2
 
 
 @lean

@@ -1,0 +1,93 @@
+"""Trends within clusters, which the effect tables add to the clusters' own response.
+
+The model gives everyone in a cluster one risk. Two exposure profiles in the same cluster would
+then differ by exactly zero, with certainty, whatever the data say. So the outcome is regressed on
+the exposures beside the clusters' response m(z), and in draw s the response is
+
+    m_s(z) + slopes_s' (mean of m(z), z)
+
+The mean of m(z) has a slope of its own so that steps between clusters can give way to a line.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from coexpose.arrays import Array
+from coexpose.data.cohort import Cohort, Variable
+from coexpose.methods.profiles.coding import fences
+from coexpose.numerics.estimates import Normal
+from coexpose.regression.models import family_of
+from coexpose.regression.robust import allowance_for, robust_uncertainty
+from coexpose.regression.variance import Variance
+from coexpose.survey.working import ridge, working_columns
+
+NOTE = "allows for trends within clusters"
+_PRECISION = 1.0  # of each slope's prior: one residual SD, or one on the link's scale, for each SD
+
+
+@dataclass(frozen=True)
+class Trends:
+    cohort: Cohort
+    limits: Array  # (2, p) of z, so that no outlier decides a slope
+    centres: Array  # (k,) of the columns
+    slopes: Array  # (S, k)
+
+    @classmethod
+    def of(
+        cls,
+        cohort: Cohort,
+        responses: Callable[[], Iterator[Array]],
+        variance: Variance,
+        rng: np.random.Generator,
+    ) -> Self:
+        """`responses()` yields m_s at the cohort's rows, some draws at a time."""
+        total, draws = np.zeros(cohort.n), 0
+        for some in responses():
+            total += some.sum(axis=0)
+            draws += len(some)
+        mean = total / draws
+
+        limits = np.column_stack([fences(column) for column in cohort.z.T])
+        own = _columns(cohort, limits, cohort.z, mean)
+        centres = np.nanmean(own, axis=0)
+        scales = np.nanstd(own, axis=0).clip(1e-12)
+        # The first slope is a share of the clusters' response, however small that is.
+        scales[0] = cohort.y.std() if cohort.family == "gaussian" else 1.0
+        own = np.nan_to_num((own - centres) / scales)
+        design = np.hstack([own, working_columns(cohort, exposures=False)])
+        slopes = _regression(cohort, design, mean, variance).sample(rng, draws)
+
+        # The regression has its own error, so the part of each draw's that it could fit is removed.
+        gram = design.T @ design + _PRECISION * np.eye(design.shape[1])
+        centred = design - design.mean(axis=0)
+        products = np.vstack([(some - mean) @ centred for some in responses()])
+        errors = slopes.values - slopes.values.mean(axis=0) - np.linalg.solve(gram, products.T).T
+        return cls(cohort, limits, centres, (slopes.mean + errors)[:, : len(scales)] / scales)
+
+    def added_to(self, responses: Array, z: Array) -> Array:
+        """(S, m) from the clusters' `responses` (S, m) at exposures `z`."""
+        columns = _columns(self.cohort, self.limits, z, responses.mean(axis=0))
+        return responses + self.slopes @ np.nan_to_num(columns - self.centres).T
+
+
+def _columns(cohort: Cohort, limits: Array, z: Array, mean: Array) -> Array:
+    """(m, k) the mean response, then each exposure or a category's indicators."""
+    blocks = [mean[:, None]]
+    for j, exposure in enumerate(cohort.exposures):
+        if exposure.levels:
+            blocks.append(exposure.design(z[:, j]))
+        else:
+            blocks.append(z[:, [j]].clip(*limits[:, j]))
+    return np.hstack(blocks)
+
+
+def _regression(cohort: Cohort, design: Array, mean: Array, variance: Variance) -> Normal:
+    offset = mean + (0 if cohort.offset is None else cohort.offset.analysed)
+    family = family_of(replace(cohort, offset=Variable("the clusters' response", offset)))
+    solution = ridge(design, family, _PRECISION)
+    if allowance_for(cohort, solution, variance, robust=False).needed:
+        return robust_uncertainty(cohort, solution)
+    return Normal.from_covariance(solution.coefficients, solution.covariance)
