@@ -109,6 +109,7 @@ def test_all_22_exposures(real):
         exposures=["a[0-9]*"],
         covariates=["age", "sex", "race"],
         log=["triglyceride", "a[0-9]*"],
+        trust="a5.Retinol",  # the paper kept one value that is a hundredth of the next
     )
     fit = cx.plsi(everything, seed=1)
     weights = fit.weights()

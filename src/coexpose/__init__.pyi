@@ -10,6 +10,7 @@ from .data.study import Study as Study
 from .data.terms import Binary as Binary
 from .data.terms import Category as Category
 from .data.terms import Flag as Flag
+from .data.terms import Limits as Limits
 from .data.terms import Numeric as Numeric
 from .data.terms import Smooth as Smooth
 from .data.terms import Spline as Spline

@@ -33,6 +33,11 @@ def in_rows(where: Array) -> str:
     return f"{len(rows):,} rows (rows {', '.join(map(str, rows[:4]))}{more})"
 
 
+def trust_remedy(names: Iterable[str]) -> str:
+    """How to overrule a check of these columns' values."""
+    return f"If the data are right as they are, use trust={list(names)!r} (--trust)."
+
+
 def suggestion(wanted: str, names: Iterable[str]) -> str:
     """The names that were probably meant, or else some that there are."""
     known = {name.casefold(): name for name in names}

@@ -2,6 +2,7 @@ import shutil
 import tomllib
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import tomli_w
 from cyclopts import CycloptsError
@@ -103,3 +104,19 @@ def test_any_name_comes_back_as_typed(tmp_path_factory, name):
     assert (variables.outcome, variables.exposures) == ((name,), (name,))
     (folder / "names.toml").write_bytes(config_text("fit", [variables], folder).encode())
     assert parsed("--config", str(folder / "names.toml"))["variables"] == variables
+
+
+def test_trust_and_both_limits_reach_the_study_and_are_recorded(run):
+    cohort = pd.read_csv("cohort.csv").dropna()
+    cohort.loc[:2, "age"] = 777
+    below, above = cohort["lead"] < 0.8005, cohort["lead"] > 3.0005
+    cohort.assign(lead=cohort["lead"].mask(below)).to_csv("coded.csv", index=False)
+    command = (
+        "describe coded.csv --outcome sbp --exposures lead --covariates age "
+        "--limits lead=0.8005 --blank-below lead --upper-limits lead=3.0005"
+    )
+    assert "--na age=777" in run(command).err
+    first = run(f"{command} --trust age --out first").out
+    assert f"below the limit: lead ({below.sum()})" in first
+    assert f"above the limit: lead ({above.sum()})" in first
+    assert run("describe --config first/analysis.toml --out second").out.startswith(first[:1000])

@@ -78,3 +78,53 @@ def test_a_covariate_of_mostly_non_detects_is_not_a_category():
 def test_bad_limits_are_named(lead, limit, other, message):
     with pytest.raises(cx.InputError, match=message):
         study(lead, limit, other)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        *("<LOD (0.6)", "< LOD(0.6)", "<LOQ=0.6", "ND (0.6)", "ND (<0.6)", "ND<0.6", "n.d. 0.6"),
+        *("0.6 U", "0.6U", "0.6 UJ", "<0.6 U", "0.6 (<LOD)", "0.6 ND", "less than 0.6", "＜6e-1"),
+    ],
+)
+def test_laboratories_spellings_of_a_non_detect(cell):
+    found = study([cell, "0.9 J", "1.5"]).cohort.exposures[0]
+    np.testing.assert_array_equal(found.limits[:3], [0.6, NAN, NAN])
+    np.testing.assert_array_equal(found.values[1:3], [0.9, 1.5])
+
+
+@pytest.mark.parametrize(
+    ("lead", "limit", "other"),
+    [
+        *(([cell, "0.3"], None, 0) for cell in (">100", "≥ 100", ">=100", ">ULOQ (100)")),
+        ([">ULOQ", "0.3"], cx.Limits(upper=100), 0),
+        ([130, 0.3], cx.Limits(upper="other"), 100),
+        ([100, 0.3], cx.Limits(0.1, 100), 0),
+        ([100, 0.3], cx.Flag("other", "limit/sqrt2"), [2, 0]),
+    ],
+)
+def test_a_value_over_the_range_is_censored_from_above(lead, limit, other):
+    found = study(lead, limit, other)
+    (exposure,) = found.cohort.exposures
+    np.testing.assert_allclose(exposure.bounds(), np.log([[100, 0.3] * 6, [np.inf, 0.3] * 6]))
+    assert found.describe().detection.loc["lead", ["non_detects", "over_range"]].tolist() == [0, 6]
+    assert "over the range, kept for imputation above the limit: lead (6)" in str(found.describe())
+
+
+def test_a_flag_of_2_beside_a_blank_was_not_measured():
+    assert study([NAN, 0.3, 0.4], cx.Flag("other", "limit"), [2, 0, 0]).n == 8
+
+
+def test_bands_with_an_open_end_are_levels():
+    data = pd.DataFrame({"y": np.arange(24.0), "z": np.arange(24.0) ** 2})
+    data["age"], data["parity"] = ["<65", "≥65"] * 12, ["0", "1", ">1"] * 8
+    terms = cx.Study(data, "y", "z", ["age", "parity"]).cohort.terms
+    assert terms == ("age[≥65]", "parity[1]", "parity[>1]")
+
+
+def test_a_limit_that_cannot_be_read_is_never_called_missing():
+    with pytest.raises(cx.InputError, match=r"no upper limit \(>ULOQ\).*cx.Limits\(upper="):
+        study([">ULOQ", "0.3"])
+    with pytest.raises(cx.InputError, match="If it is beyond a limit") as caught:
+        study(["<LOD, see note", "0.3"])
+    assert "na=" not in str(caught.value)

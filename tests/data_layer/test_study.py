@@ -87,7 +87,7 @@ def test_odd_names_are_kept_as_typed_and_an_exact_name_beats_a_pattern():
 
 
 def test_patterns_pass_over_columns_with_another_role():
-    data = people()[["y", "pb", "cd", "hg", "age"]].assign(flag=[1, 0, 0] * 40)
+    data = people()[["y", "pb", "cd", "hg", "age"]].assign(flag=lambda d: d["pb"] < 0.6)
     found = cohort(
         data, exposures={"one": "*", "two": "hg"}, covariates="age",
         limits={"pb": cx.Flag("flag", "limit")},
@@ -150,18 +150,6 @@ def test_every_row_twice_is_a_warning_that_names_them():
     with pytest.warns(cx.CoexposeWarning, match="120 of 240.*row 121 repeats row 1,"):
         found = cohort(pd.concat([people(), people()]))
     assert "Duplicate rows" in found.notes[0]
-
-
-def test_a_far_code_for_missing_is_refused_or_if_it_could_be_real_named():
-    data = people()
-    data.loc[[3, 5], "age"] = -999
-    with pytest.raises(cx.InputError, match=r"'age' is -999 in 2 rows.*na=\{'age': -999\}"):
-        cx.Study(data, "y", "pb", "age")
-    data.loc[[3, 5], "age"] = [7777, 9999]
-    with pytest.warns(cx.CoexposeWarning, match="'age' is 9999 in 1 row"):
-        assert "code for missing" in str(cx.Study(data, "y", "pb", "age").describe())
-    data["age"] = np.linspace(20, 99, N).round()
-    assert not cx.Study(data, "y", "pb", "age").cohort.notes
 
 
 def test_threads_give_the_same_cohort_and_the_same_first_error(monkeypatch):
@@ -255,7 +243,7 @@ GONE = people().assign(y=lambda d: d["race"], pb=lambda d: d["pb"].mask(d["race"
         (people().assign(pb=0.1), {}, "'pb' is constant: it is 0.1"),
         (LONELY, {}, "'pb' is constant.*after 1 were dropped"),
         (with_cell("pb", 0, [1, 2]), {"log": "pb"}, "'pb' cannot be logged.* 2 rows"),
-        (with_cell("pb", -1), {"sqrt": "pb"}, "'pb' has no square root"),
+        (with_cell("pb", -0.1), {"sqrt": "pb"}, "'pb' has no square root"),
         (with_cell("cd", np.inf), {}, r"'cd' is infinite in 1 row \(row 5\)"),
         (with_cell("cd", 1e200), {}, "'cd' runs from"),
         (with_cell("age", "refused"), {"covariates": "age"}, r"'age'.*'refused'.*row 5"),
@@ -273,7 +261,7 @@ GONE = people().assign(y=lambda d: d["race"], pb=lambda d: d["pb"].mask(d["race"
         (people().rename(columns={"hg": "pb"}), {}, "any of 2 columns"),
         (people().assign(y=people()["ill"] + 1), {}, r"coded '1' and '2'.*cx\.Binary"),
         (people().assign(ill=0), {"outcome": cx.Survival("time", "ill")}, "no event"),
-        (with_cell("time", -1), {"outcome": cx.Survival("time", "ill")}, "'time' is negative"),
+        (with_cell("time", -0.1), {"outcome": cx.Survival("time", "ill")}, "'time' is negative"),
         (None, {"outcome": cx.Survival("time", "ill", entry="age")}, "not after the entry"),
         (GONE, {"family": "multinomial"}, "no analysed row at the level '5'"),
         (None, {"outcome": "race"}, "family must be given"),

@@ -40,7 +40,7 @@ def test_holes_are_drawn_from_their_exact_conditional_distribution():
     data = exposures(rng, 60, 0.8).assign(kind=rng.choice(list("xyz"), 60))
     data["a"] *= -1
     data["y"] = data.eval("a * b + c**2") + (data["kind"] == "x") + 0.7 * rng.normal(size=60)
-    data.loc[0] = [-9, -9, np.nan, None, 1.5]
+    data.loc[0] = [-2.5, -2.5, np.nan, None, 1.5]
     limits = {"a": -0.2, "b": -0.2}
     chain = warmed(cx.Study(data, "y", NAMES, "kind", limits=limits, missing="impute"))
     block, (outcome,) = chain.lower, chain.predictors
@@ -265,3 +265,20 @@ def test_fills_keep_what_was_seen_and_respect_limits(seed, transform, share):
     assert (filled["a"] > 0).all() or transform != "log"
     assert filled["a"][data["a"] >= limit].equals(data["a"][data["a"] >= limit])
     assert filled["b"][5:].equals(data["b"][5:])
+
+
+@pytest.mark.parametrize("name", ["a", "y"])
+def test_values_beyond_either_limit_are_imputed_there_and_keep_the_slopes(name):
+    rng = np.random.default_rng(1)
+    data = exposures(rng, 3000)
+    data["y"] = data.eval("a - 0.5 * b") + rng.normal(size=3000)
+    low, high = data[name].quantile([0.15, 0.65])
+    study = cx.Study(data, "y", NAMES, limits={name: cx.Limits(low, high)})
+    copies, over = cx.impute(study, 10, seed=1), data[name] > high
+    for copy in copies:
+        np.testing.assert_array_equal(copy[name] > high, over)
+        np.testing.assert_array_equal(copy[name] < low, data[name] < low)
+    imputed = np.mean([copy[name][over] for copy in copies])
+    assert imputed == pytest.approx(data[name][over].mean(), abs=0.1)
+    whole = cx.linear(cx.Study(data, "y", NAMES))
+    assert_near(slopes(cx.linear(study, imputations=copies)), slopes(whole))

@@ -90,8 +90,9 @@ def test_the_outcome_model_keeps_its_prior(family):
         mean = offset + predictor_at(model, atoms)
         if family == "gaussian":
             y[:] = mean + rng.normal(size=n) / np.sqrt(model.precision)
-            model.below = np.flatnonzero(y < -LIMIT)
-            model.limits = np.full(len(model.below), -LIMIT)
+            model.censored = np.flatnonzero((y < -LIMIT) | (y > 3 * LIMIT))
+            model.sides = np.where(y[model.censored] < -LIMIT, 1.0, -1.0)
+            model.limits = np.where(model.sides > 0, -LIMIT, 3 * LIMIT)
         else:
             y[:] = rng.random(n) < special.expit(mean)
         model.update(rng, atoms, False, False)
@@ -113,12 +114,14 @@ def draw_latent_values(rng, block, shift):
 
 
 def hide(rng, chain, block, holes, of_row):
-    """Put a block's new values in the atoms, and make holes of the low ones and some others."""
+    """Put a block's new values in the atoms, and make holes at both ends and of some others."""
     places = [np.r_[line, curve : curve + count] for line, curve, count in holes.layout[:, 3:]]
     for (column, at), own in zip(block.places.items(), places, strict=True):
         latent = block.w[:, at]
         chain.atoms[own] = column.atoms(latent[of_row])
-        column.high = np.where(rng.random(latent.shape) < 0.2, np.inf, LIMIT)
+        blank, over = rng.random(latent.shape) < 0.2, latent > LIMIT + 1
+        column.low = np.where(over & ~blank, LIMIT + 1, -np.inf)
+        column.high = np.where(over | blank, np.inf, LIMIT)
         column.open = np.flatnonzero(latent < column.high)
     return block, holes_of(list(block.places), places, of_row)
 

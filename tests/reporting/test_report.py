@@ -43,6 +43,7 @@ def fit():
         exposures=exposures,
         covariates=["age", "smoking"],
         log=exposures,
+        trust=["$x$", "age"],
     )
     return cx.linear(study)
 

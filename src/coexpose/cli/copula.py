@@ -55,6 +55,7 @@ class Biomarkers(Limits, Terms, Outcomes):
             guidance={name: _number_or_level(text) for name, text in guidance.items()},
             independent=self.independent,
             prior=self.prior,
+            trust=list(self.trust),
         )
 
 

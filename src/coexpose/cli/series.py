@@ -52,7 +52,7 @@ class Days(Covariates):
         holidays: Any = list(self.holidays)
         if len(holidays) == 1 and not holidays[0][:1].isdigit():
             holidays = holidays[0]
-        others = given(site=self.site, offset=self.offset, holidays=holidays)
+        others = given(site=self.site, offset=self.offset, holidays=holidays, trust=self.trust)
         covariates = self._covariates()
         assert self.date and self.outcome
         return cx.Series(

@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -28,6 +29,8 @@ class Covariates:
     "Covariates that get one slope, whatever they look like."
     spline: Pairs = ()
     "Covariates as natural splines, with their degrees of freedom, such as age=3."
+    trust: Columns = ()
+    "Columns whose values are real, though they look like codes or slips."
 
     def categories(self) -> dict[str, Any]:
         references = pairs("--reference", self.reference, "smoking=never")
@@ -67,14 +70,14 @@ class Limits:
     "The column in which 1 marks its non-detects, such as LBXBCD=LBDBCDLC."
     flagged_holds: Literal["limit", "limit/2", "limit/sqrt2"] | None = None
     "What a flagged cell holds. NHANES has limit/sqrt2."
+    upper_limits: Pairs = ()
+    "The top of an assay's range, or the column that holds it: ige=5000."
+    blank_below: Columns = ()
+    "Columns of --limits whose blank cells are non-detects."
 
     def detection_limits(self) -> dict[str, Any]:
-        limits: dict[str, Any] = pairs("--limits", self.limits, "lead=0.05")
-        for name, text in limits.items():
-            try:
-                limits[name] = float(text)
-            except ValueError:
-                continue  # a column's name
+        limits = _numbers_or_columns(pairs("--limits", self.limits, "lead=0.05"))
+        upper = _numbers_or_columns(pairs("--upper-limits", self.upper_limits, "ige=5000"))
         flags = pairs("--flags", self.flags, "LBXBCD=LBDBCDLC")
         if bool(flags) != bool(self.flagged_holds):
             raise InputError(
@@ -85,7 +88,27 @@ class Limits:
             raise InputError(f"{min(both)!r} is in both --limits and --flags. Choose one.")
         if holds := self.flagged_holds:
             limits |= {name: cx.Flag(flag, holds) for name, flag in flags.items()}
-        return limits
+        blank = [name for name in limits if _matches(name, self.blank_below)]
+        for pattern in self.blank_below:
+            if not any(_matches(name, (pattern,)) for name in blank):
+                raise InputError(
+                    f"--blank-below names {pattern!r}, and --limits does not. "
+                    f"Give its limit too, as in --limits {pattern}=0.05."
+                )
+        return {
+            name: cx.Limits(
+                limits.get(name), upper.get(name), "below" if name in blank else "missing"
+            )
+            for name in limits | upper
+        }
+
+
+def _numbers_or_columns(texts: dict[str, str]) -> dict[str, Any]:
+    found: dict[str, Any] = dict(texts)
+    for name, text in texts.items():
+        with suppress(ValueError):
+            found[name] = float(text)
+    return found
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,6 +192,7 @@ class Variables(Design, Limits, Terms, Mixture):
             frequency=self.frequency,
             limits=self.detection_limits(),
             missing=self.missing,
+            trust=list(self.trust),
             nondetects=self.nondetects,
             modifier=self.modifier and categories.get(self.modifier, self.modifier),
         )

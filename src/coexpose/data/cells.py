@@ -11,6 +11,7 @@ from pandas.api import types
 
 from coexpose.arrays import Array
 from coexpose.data.special_cells import refuse_unreadable
+from coexpose.data.spellings import ABOVE, BELOW, NUMBER, estimated
 from coexpose.errors import InputError
 from coexpose.wording import in_rows
 
@@ -19,15 +20,9 @@ MISSING_MARKS = (
     *("", ".", "NA", "na", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NAN", "NaT"),
     *("NULL", "null", "#NULL!"),
 )
-_NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity)"
-# For \s or \d, pandas leaves Arrow's regular expressions for Python's, which are far slower.
-SPACE = "[ \t\u00a0\u2009\u202f]"
-_BELOW = f"(?:<=?|≤){SPACE}*"
-_LIMIT_WORD = r"(?:l?lo[dq]|m?dl|mrl|rl|ld|lq|ql)"
-_NON_DETECT = (
-    rf"(?:{_BELOW}|below *){_LIMIT_WORD}|n\.?d\.?|bdl|blod|bloq|blq|bql|no[nt][ -]?detect(?:ed)?"
-)
 _TRUTH = {"true": "1", "false": "0"}
+_SAS_ZERO = 2.0**-260  # 5.397605e-79, which pandas makes of a zero in a transport file
+_FEW_LEVELS = 10
 
 Texts = dict[Hashable, tuple[Array, pd.Series]]  # `distinct_text` of columns, by name
 Distinct = Callable[[pd.Series], tuple[Array, pd.Series]]  # `distinct_text`, or a cache of it
@@ -38,12 +33,22 @@ class Cells(NamedTuple):
 
     values: Array  # NaN where there is no number; the limit in a cell such as "<0.05"
     below: Array  # marked as a non-detect
-    words: Array  # neither a number, a non-detect nor missing
+    above: Array  # marked as over the assay's range
+    words: Array  # neither a number, marked so, nor missing
+
+    @property
+    def censored(self) -> Array:
+        return self.below | self.above
 
     @property
     def is_text(self) -> bool:
-        """Whether words are the rule. Otherwise they are strays among numbers."""
-        return bool(self.words.sum() > (~np.isnan(self.values) & ~self.below).sum())
+        """Whether the cells are levels. Otherwise any words are strays among numbers."""
+        exact = ~np.isnan(self.values) & ~self.censored
+        if self.above.any():
+            numbers = np.unique(self.values[exact])
+            if len(numbers) <= _FEW_LEVELS and not (numbers % 1).any():
+                return True  # bands such as "<65" and "≥65", or a parity of 0, 1, 2 and ">2"
+        return bool(self.words.sum() > exact.sum())
 
 
 def as_list(items: Any) -> list[Any]:
@@ -93,17 +98,35 @@ def is_number(column: pd.Series) -> bool:
 def parse_cells(column: pd.Series, distinct: Distinct = distinct_text) -> Cells:
     if is_number(column):
         nothing = np.zeros(len(column), dtype=bool)
-        return Cells(column.to_numpy(dtype=float, na_value=np.nan), nothing, nothing)
+        values = _plain_floats(column.to_numpy(dtype=float, na_value=np.nan))
+        return Cells(values, nothing, nothing, nothing)
     if column.dtype == object and types.infer_dtype(column) in ("floating", "mixed-integer-float"):
         return parse_cells(pd.to_numeric(column))
     codes, text = distinct(column)
     text = text.str.lower().str.replace("−", "-").replace(_TRUTH)
-    bounded = text.str.fullmatch(_BELOW + _NUMBER)
-    numeric = bounded | text.str.fullmatch(_NUMBER)
-    values = text.str.lstrip("<=≤").str.strip().where(numeric).astype(float).to_numpy()
-    below = (bounded | text.str.fullmatch(_NON_DETECT)).to_numpy()
-    words = (text != "").to_numpy() & ~numeric.to_numpy() & ~below
-    return Cells(values[codes], below[codes], words[codes])
+    plain = text.str.fullmatch(NUMBER).to_numpy()
+    values = text.where(plain).astype(float).to_numpy(copy=True)
+    below, above, words = np.zeros((3, len(text)), dtype=bool)
+
+    others = np.flatnonzero(~plain & (text != "").to_numpy())
+    spelt = text.iloc[others]
+    below[others] = spelt.str.fullmatch(f"(?:{BELOW})")
+    above[others] = spelt.str.fullmatch(f"(?:{ABOVE})")
+    words[others] = ~(below | above)[others] & ~spelt.str.fullmatch(estimated()).to_numpy()
+    with_number = others[~words[others] & spelt.str.contains("[0-9]").to_numpy()]
+    spelt = text.iloc[with_number].str.replace("n.d.", "")  # whose point is no decimal mark
+    values[with_number] = spelt.str.replace(f"^.*?({NUMBER}).*$", r"\1", regex=True).astype(float)
+    return Cells(_plain_floats(values)[codes], below[codes], above[codes], words[codes])
+
+
+def _plain_floats(values: Array) -> Array:
+    """With SAS's zeros restored, and without R's own NaN, on which NumPy warns."""
+    odd = np.flatnonzero(~((values > 2 * _SAS_ZERO) | (values < _SAS_ZERO / 2)))
+    if not len(odd):
+        return values
+    plain = values.copy()
+    plain[odd] = np.where(np.isnan(values[odd]), np.nan, 0.0)
+    return plain
 
 
 def refuse_words(column: pd.Series, words: Array) -> None:
@@ -115,6 +138,12 @@ def refuse_words(column: pd.Series, words: Array) -> None:
         remedy = (
             "Say whether its comma is the decimal mark, with cx.read(..., decimal=',') "
             "(--decimal ,), or separates thousands, with decimal='.'."
+        )
+    elif re.search("[<>≤≥]|lo[dq]|detect", first.lower()):
+        # Blanking a non-detect would bias the result, so `na` is not offered.
+        remedy = (
+            "If it is beyond a limit, write it as <0.05, ND or >100; or, if the column holds "
+            f"levels, use cx.Category({column.name!r}) (--categorical)."
         )
     else:
         remedy = (
@@ -137,8 +166,8 @@ def parse_levels(
     codes, text = distinct(column)
     present = (text != "").to_numpy()
     keys = text
-    if fold and text[present].str.fullmatch(_NUMBER).all():
-        keys = text.where(present).astype(float)
+    if fold and text[present].str.fullmatch(NUMBER).all():
+        keys = pd.Series(_plain_floats(text.where(present).astype(float).to_numpy()))
         text = keys.map(label)
     elif fold:
         folded = text.map(_word_key)
@@ -169,4 +198,4 @@ def _word_key(text: str) -> str:
 
 def _level_key(text: str) -> str:
     text = _TRUTH.get(_word_key(text), _word_key(text))
-    return label(float(text)) if re.fullmatch(_NUMBER, text) else text
+    return label(float(text)) if re.fullmatch(NUMBER, text) else text

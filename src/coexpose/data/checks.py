@@ -1,7 +1,6 @@
 """Faults of the analysed rows as a whole: repeated columns, repeated rows, too few rows."""
 
 import operator
-import re
 from collections.abc import Iterable, Sequence
 from functools import partial
 
@@ -17,7 +16,6 @@ from coexpose.numerics.identifiability import AliasedError, factorise
 from coexpose.wording import counted, listed, quoted
 
 SMALLEST_LEVEL = 20  # rows in one level of a modifier
-_CODE = re.compile(r"-?99+(\.9+)?")  # how surveys and monitoring networks write a missing value
 _SCREEN = 5_000  # rows that are looked at first: columns that differ there differ everywhere
 
 
@@ -44,7 +42,7 @@ def check_covariates(covariates: Sequence[Variable], n: int) -> None:
 def doubts_and_notes(cohort: Cohort, positions: Array) -> tuple[list[str], list[str]]:
     """What deserves a warning, and what only a note. `positions` are the rows' in the table."""
     searches = [
-        partial(missing_codes, cohort.variables),
+        partial(mostly_missing, cohort.variables),
         partial(repeated_exposures, cohort),
         partial(repeated_rows, cohort, positions),
         partial(piled_at_least, cohort.exposures),
@@ -118,37 +116,25 @@ def repeated_rows(cohort: Cohort, positions: Array) -> list[str]:
     ]
 
 
-def missing_codes(variables: Iterable[Variable]) -> list[str]:
-    """A few rows at -999 are enough to flatten an effect. 999 could be real, so it only warns."""
-    doubts = []
-    for variable in variables:
-        for end in variable.extremes:
-            if not _CODE.fullmatch(f"{end:.7g}") or not _stands_apart(end, variable.values):
-                continue
-            rows = counted((variable.values == end).sum(), "row")
-            doubt = (
-                f"{variable.name!r} is {end:.7g} in {rows}, far from its other values, which looks "
-                "like a code for missing. Blank those cells, or use "
-                f"cx.read(..., na={{{variable.name!r}: {end:.7g}}}) (--na)."
-            )
-            if end < 0:
-                raise InputError(doubt)
-            doubts.append(doubt)
-    return doubts
+def mostly_missing(variables: Iterable[Variable]) -> list[str]:
+    """A warning of columns that would be more imputed than measured."""
+    shares = {variable.name: np.isnan(variable.values).mean() for variable in variables}
+    mostly = [f"{name} ({share:.0%})" for name, share in shares.items() if share > 0.5]
+    doubt = (
+        f"Most values are missing, and will be imputed, in {listed(mostly, 12)}. Was only a "
+        "subsample measured? If so, analyse that subsample, with its own weights in a survey."
+    )
+    return [doubt] if mostly else []
 
 
 def piled_at_least(exposures: Iterable[Variable]) -> list[str]:
     """Agencies put one value in every non-detect's cell, which then passes for a measurement."""
-    piles = []
-    for exposure in exposures:
-        least = exposure.extremes[0]
-        if exposure.levels or exposure.limits is not None or not least > 0:
-            continue
-        tied = int((exposure.values == least).sum())
-        if tied >= max(10, 0.05 * len(exposure.values)):
-            counts = np.unique(exposure.values[exposure.values > least], return_counts=True)[1]
-            if len(counts) > 20 and tied > 3 * counts.max():
-                piles.append(f"{exposure.name} ({tied / len(exposure.values):.0%})")
+    piles = [
+        f"{exposure.name} ({tied / len(exposure.values):.0%})"
+        for exposure in exposures
+        if not exposure.levels and not exposure.below.any()
+        if (tied := pile_at_least(exposure.values))
+    ]
     note = (
         f"Many rows share the lowest value of {listed(piles, 12)}. They are taken as measured. "
         "If they are non-detects, give their `limits`."
@@ -156,16 +142,14 @@ def piled_at_least(exposures: Iterable[Variable]) -> list[str]:
     return [note] if piles else []
 
 
-def _stands_apart(end: float, values: Array) -> bool:
-    # Questionnaires have several codes side by side, such as 7777 and 9999.
-    others = np.unique(values[np.abs(values) < 0.7 * abs(end)] if end > 0 else values[values > end])
-    if len(others) < 3:
-        return False
-    if end < 0:
-        low, high = np.percentile(others, [25, 75])
-        return bool(others[0] - end > high - low)
-    between = np.unique(values[values >= 0.7 * end])
-    return len(between) <= 2 and bool(end - others[-1] > others[-1] - others[0])
+def pile_at_least(values: Array) -> int:
+    """How many share the lowest value, if it is positive and far commoner than any other."""
+    least = np.fmin.reduce(values, initial=np.inf)
+    tied = int((values == least).sum())
+    if least <= 0 or tied < max(10, 0.05 * len(values)):
+        return 0
+    counts = np.unique(values[values > least], return_counts=True)[1]
+    return tied if len(counts) > 20 and tied > 3 * counts.max() else 0
 
 
 def check_modifier(cohort: Cohort, modifier: Variable) -> None:

@@ -13,6 +13,7 @@ from coexpose.errors import InputError
 from coexpose.memory import check_memory
 from coexpose.numerics.splines import natural_basis
 from coexpose.storage.records import record
+from coexpose.wording import quoted, trust_remedy
 
 Transform = Literal["none", "log", "sqrt"]
 Family = Literal["gaussian", "binomial", "poisson", "negbin", "multinomial", "survival"]
@@ -36,11 +37,35 @@ class Variable:
     knots: tuple[float, ...] = ()  # of a natural spline, on the analysed scale
     # (n,) each non-detect's limit, and NaN in other rows. Its value is the limit over root 2.
     limits: Array | None = None
+    # (n,) likewise for a value over the assay's range, which stands at that limit. A column that
+    # has these has `limits` too.
+    upper_limits: Array | None = None
+
+    @property
+    def below(self) -> Array:
+        """(n,) true for a non-detect."""
+        return self._has(self.limits)
+
+    @property
+    def above(self) -> Array:
+        """(n,) true for a value over the assay's range."""
+        return self._has(self.upper_limits)
 
     @property
     def censored(self) -> Array:
-        """(n,) true for a non-detect."""
-        return np.zeros(len(self.values), bool) if self.limits is None else ~np.isnan(self.limits)
+        """(n,) true for a value that is known only to lie beyond a limit."""
+        return self.below | self.above
+
+    def _has(self, limits: Array | None) -> Array:
+        return np.zeros(len(self.values), bool) if limits is None else ~np.isnan(limits)
+
+    def bounds(self) -> tuple[Array, Array]:
+        """(n,) what each analysed value lies above, and what it is at most: equal, if exact."""
+        blank, low = np.isnan(self.values), self.analysed
+        high = low if self.limits is None else self.to_analysed(np.fmax(self.limits, self.values))
+        return np.where(blank | self.below, -np.inf, low), np.where(
+            blank | self.above, np.inf, high
+        )
 
     @cached_property
     def extremes(self) -> tuple[float, float]:
@@ -52,7 +77,8 @@ class Variable:
         rows = np.asarray(rows)
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows  # masks are slower
         limits = None if self.limits is None else taken(self.limits, rows)
-        return replace(self, values=taken(self.values, rows), limits=limits)
+        upper = None if self.upper_limits is None else taken(self.upper_limits, rows)
+        return replace(self, values=taken(self.values, rows), limits=limits, upper_limits=upper)
 
     def with_levels(self, order: Sequence[int]) -> "Variable":
         """A category with only these of its levels, in this order."""
@@ -136,6 +162,7 @@ class Cohort:
     modifier: Variable | None = None  # a category
     substituted: bool = False  # the values that non-detects hold are final: nothing is to impute
     whole: "Cohort | None" = None  # of a subset or an imputed copy: whose scale and quantiles
+    outlying: tuple[str, ...] = ()  # exposures whose outliers leave only their ranks of use
 
     @property
     def n(self) -> int:
@@ -295,9 +322,17 @@ class Cohort:
         return [feature for feature, used in present.items() if used]
 
     def require(
-        self, method: str, families: tuple[Family, ...], features: tuple[str, ...] = ()
+        self,
+        method: str,
+        families: tuple[Family, ...],
+        features: tuple[str, ...] = (),
+        *,
+        by_rank: bool = False,
     ) -> None:
-        """Refuse a study whose family or features `method` does not list as ones it honours."""
+        """Refuse a study whose family or features `method` does not list as ones it honours.
+
+        `by_rank` says that the method sees only the order of each exposure's values.
+        """
         if self.family not in families:
             raise InputError(
                 f"{method} cannot fit the {self.family} outcome {self.outcome.name!r}; it fits "
@@ -307,6 +342,13 @@ class Cohort:
             raise InputError(
                 f"{method} cannot honour this study's {' and '.join(refused)}. "
                 "Leave that out of the study, or choose a method that can."
+            )
+        if self.outlying and not by_rank:
+            # A report may quote this, so the values are only in the study's own warning.
+            raise InputError(
+                f"{method} would be decided by a few values of {quoted(self.outlying)}, which lie "
+                "far from the rest. The study's warning names their rows. Correct or blank them "
+                f"(na=), or use `log`, qgcomp or wqs. {trust_remedy(self.outlying)}"
             )
         # Any method holds the columns as read, transformed, and as a design with its weighted copy.
         columns = len(self.exposures) + len(self.terms) + 1

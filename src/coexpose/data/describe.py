@@ -171,7 +171,7 @@ class _Rows:
     def detection(self, variables: Sequence[Variable]) -> pd.DataFrame:
         rows = []
         for variable in variables:
-            seen, below = ~np.isnan(variable.values), variable.censored
+            seen, below = ~np.isnan(variable.values), variable.below
             limits = np.asarray(variable.limits)
             rows.append(
                 (
@@ -184,7 +184,9 @@ class _Rows:
             )
         index = pd.Index([variable.name for variable in variables], name="variable")
         columns = ["n", "non_detects", "percent_detected", "lowest_limit", "highest_limit"]
-        return pd.DataFrame(rows, index, columns)
+        table = pd.DataFrame(rows, index, columns)
+        over = [int(self.counts[variable.above].sum()) for variable in variables]
+        return table.assign(over_range=over) if any(over) else table
 
     def correlations(self, exposures: Sequence[Variable]) -> pd.DataFrame:
         """Of weighted mid-ranks, each pair over the rows that have both."""
@@ -229,11 +231,15 @@ def data_lines(cohort: Cohort) -> list[str]:
         if cohort.psu:
             design.append(f"{cohort.stratum_sizes.sum():,} sampling units ({cohort.psu.name})")
         lines.append(f"Survey design: {listed(design)}. Only counts are unweighted.")
-    if below := [f"{v.name} ({n:,})" for v in cohort.variables if (n := v.censored.sum())]:
-        fate = "put at the limit over root 2"
-        if not (cohort.whole or cohort).substituted:
-            fate = "kept for imputation below the limit"
+    substituted = (cohort.whole or cohort).substituted
+    if below := [f"{v.name} ({n:,})" for v in cohort.variables if (n := v.below.sum())]:
+        fate = (
+            "put at the limit over root 2" if substituted else "kept for imputation below the limit"
+        )
         lines.append(f"Non-detects, {fate}: {listed(below)}.")
+    if above := [f"{v.name} ({n:,})" for v in cohort.variables if (n := v.above.sum())]:
+        fate = "put at the upper limit" if substituted else "kept for imputation above the limit"
+        lines.append(f"Values over the range, {fate}: {listed(above)}.")
     if blank := [f"{v.name} ({n:,})" for v in cohort.variables if (n := np.isnan(v.values).sum())]:
         lines.append(f"Missing values, kept for imputation: {listed(blank)}.")
     return [*lines, *cohort.notes]

@@ -14,6 +14,7 @@ from coexpose.data.table import Table
 from coexpose.data.terms import Binary, Category, Limit, Survival
 from coexpose.data.variables import FEW_VALUES, category, settle
 from coexpose.errors import InputError, check_choice
+from coexpose.numerics.risk_sets import merge_near_ties
 from coexpose.wording import counted, quoted
 
 _FAMILY_OF = {Survival: "survival", Binary: "binomial", Category: "multinomial"}
@@ -45,7 +46,7 @@ class Outcome:
                     f"Use cx.Binary({variable.name!r}, event=...)."
                 )
             return replace(self, variable=variable)
-        time, entry = self.time, self.entry
+        time, entry = _tied(self.time, self.entry, kept)
         Table.refuse(
             time.name,
             kept & (time.values < 0 if entry is None else time.values <= entry.values),
@@ -57,7 +58,14 @@ class Outcome:
                 f"{self.variable.name!r} has no event in the {counted(kept.sum(), 'analysed row')}"
                 ". Check which value marks one."
             )
-        return Outcome("survival", *(column.take(kept) for column in self.columns))
+        return Outcome("survival", *(v.take(kept) for v in (self.variable, time, entry) if v))
+
+
+def _tied(time: Variable, entry: Variable | None, kept: Array) -> tuple[Variable, Variable | None]:
+    """Times of exit and of entry, made equal where they differ only by rounding error."""
+    values = np.array([column.values for column in (time, entry) if column is not None])
+    values[:, kept] = merge_near_ties(values[:, kept])
+    return replace(time, values=values[0]), entry and replace(entry, values=values[1])
 
 
 def yes_or_no(table: Table, term: str | Binary, role: str) -> Variable:
@@ -174,7 +182,7 @@ def _evident_family(table: Table, name: str, transformed: bool, has_offset: bool
     cells = table.cells(name)
     if cells.is_text:
         levels = table.categories(name)[1]
-    elif transformed or cells.words.any() or cells.below.any():
+    elif transformed or cells.words.any() or cells.censored.any():
         return "gaussian"
     else:
         distinct = np.unique(cells.values[~np.isnan(cells.values)])

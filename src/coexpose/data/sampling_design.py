@@ -37,6 +37,7 @@ class Design:
         table.refuse(name, self.weights.values < 0, "is a negative weight", remedy)
         self.strata = identifiers(table, survey.strata, "stratum")
         self.psu = identifiers(table, survey.psu, "sampling unit")
+        _refuse_swapped(table, self.weights, [self.strata, self.psu])
         self.subset = None if survey.subset is None else yes_or_no(table, survey.subset, "subset")
 
     @property
@@ -76,6 +77,21 @@ class Design:
             "psu": self.psu and Variable(self.psu.name, units[analysed].astype(float)),
             "stratum_sizes": np.bincount(strata[first]),
         }
+
+
+def _refuse_swapped(table: Table, weights: Variable, ids: list[Variable | None]) -> None:
+    """Refuse a design whose weights look like ids, while its strata or units look like weights."""
+    if len(np.unique(weights.values[:1000])) > 200 or (weights.values % 1 > 0).any():
+        return
+    for name in (column.name for column in ids if column):
+        if table.column(name).dtype.kind == "f":
+            numbers = table.numbers(name)
+            if len(np.unique(numbers[numbers % 1 > 0] % 1)) > 200:
+                raise InputError(
+                    f"The survey weight {weights.name!r} holds a few whole numbers, as ids do, and "
+                    f"{name!r} holds fractions, as weights do. Check their order in "
+                    "cx.Survey(weights, strata, psu)."
+                )
 
 
 def row_counts(table: Table, column: str | None) -> Variable | None:

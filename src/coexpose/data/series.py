@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from coexpose.arrays import Array
-from coexpose.data.checks import missing_codes
 from coexpose.data.cohort import FlowStep, Variable
 from coexpose.data.daily import Confounder, Daily
 from coexpose.data.dates import parse_dates
@@ -17,6 +16,7 @@ from coexpose.data.describe import Description, describe_variables
 from coexpose.data.flow import Flow, flow_line
 from coexpose.data.lags import Lagged, Lags
 from coexpose.data.outcomes import yes_or_no
+from coexpose.data.screening import Screen
 from coexpose.data.table import Table, as_list
 from coexpose.data.terms import Smooth, Spline, Term
 from coexpose.data.variables import covariate, named_terms, settle, settle_covariate
@@ -39,6 +39,7 @@ class Series:
     site: the column that tells cities apart.
     offset: the log of the population, or of the expected count.
     holidays: a 0/1 column, in which a blank is no holiday; or a list of dates.
+    trust: columns whose values are real, though they look like codes or slips.
     """
 
     def __init__(
@@ -51,6 +52,8 @@ class Series:
         site: str | None = None,
         offset: str | None = None,
         holidays: Any = None,
+        *,
+        trust: str | Iterable[str] = (),
     ) -> None:
         table = Table(data)
         roles = {"date": date, "outcome": outcome, "site": site, "offset": offset}
@@ -81,9 +84,8 @@ class Series:
         if holidays is not None:
             confounders.append(Confounder(_holidays(table, holidays, rows, day), _SAME_DAY))
         _refuse_two_roles(named, names, confounders)
-        for doubt in missing_codes([counts, *pollutants, *(c.variable for c in confounders)]):
-            notes.append(doubt)
-            warnings.warn(doubt, CoexposeWarning, stacklevel=2)
+        used = [counts, *pollutants, *(confounder.variable for confounder in confounders)]
+        _screen(Screen(table, trust), used, rows, places)
         log_size = _offset(table, named["offset"]).take(rows) if "offset" in named else None
 
         self.notes = tuple(dict.fromkeys(notes))
@@ -165,6 +167,20 @@ def _refuse_repeats(rows: Array, day: Array, codes: Array, sites: Sequence[str])
         f"in rows {rows[k] + 1} and {rows[k + 1] + 1}{others}. A series has one row a day: remove "
         f"copies, or add up the day's counts{'' if site else ', or name the `site` column'}."
     )
+
+
+def _screen(
+    screen: Screen, variables: Sequence[Variable], rows: Array, places: dict[str, Array]
+) -> None:
+    """Site by site, as they are fitted. `variables` hold the table's `rows`, in that order."""
+    spanning = []
+    for variable in variables:
+        values = np.full(screen.table.n, np.nan)
+        values[rows] = variable.values
+        spanning.append(replace(variable, values=values))
+    for own in places.values():
+        screen.refuse_codes(spanning, rows[own])
+        screen.refuse_outliers(spanning, rows[own])
 
 
 def _counts(table: Table, name: str, notes: list[str]) -> Variable:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from coexpose.arrays import Array
 from coexpose.data import checks
 from coexpose.data.cells import as_list
 from coexpose.data.cohort import Cohort, Family, Transform, Variable
@@ -14,6 +15,7 @@ from coexpose.data.describe import Description, describe
 from coexpose.data.detection import detection_limits, limit_columns, measurement
 from coexpose.data.flow import Flow
 from coexpose.data.long_columns import by_column
+from coexpose.data.offsets import check_offset, read_offset
 from coexpose.data.outcomes import Outcome, read_outcome
 from coexpose.data.sampling_design import (
     Design,
@@ -22,6 +24,7 @@ from coexpose.data.sampling_design import (
     row_counts,
     visit_times,
 )
+from coexpose.data.screening import Screen
 from coexpose.data.several import describe_outcomes, each_outcome
 from coexpose.data.sizes import check_size
 from coexpose.data.table import Table
@@ -34,13 +37,13 @@ from coexpose.data.variables import (
     settle_covariate,
     transforms,
 )
+from coexpose.data.weights import check_frequencies, check_weights
 from coexpose.errors import CoexposeWarning, InputError, check_choice
 from coexpose.wording import listed, quoted
 
 OutcomeTerm = str | Binary | Category | Survival
 Names = str | Iterable[str]
 Exposures = str | Category | Iterable[str | Category]
-_LARGEST_OFFSET = 30  # the log of 10^13 units of person-time
 
 
 class Study:
@@ -55,10 +58,12 @@ class Study:
     offset: log person-time; or person-time, if the column is also in `log`.
     subject, visit: the id of repeated measures, and their time or order.
     survey, frequency: a sampling design; a column of whole-number row counts.
-    limits: from column to detection limit: a number, a column of limits, or a `Flag`.
+    limits: from column to detection limit: a number, a column of limits, a `Flag` or `Limits`.
     nondetects: impute them below their limit, or put them at the limit over root 2.
     missing: drop incomplete rows, impute exposures and covariates, or refuse.
     modifier: a category whose levels may respond differently.
+    trust: names or patterns of columns whose values are real, though they look like codes or slips,
+        or seem to contradict their limits or their role as an offset or a weight.
     """
 
     def __init__(
@@ -80,6 +85,7 @@ class Study:
         nondetects: Literal["impute", "limit/sqrt2"] = "impute",
         missing: Literal["drop", "impute", "error"] = "drop",
         modifier: str | Category | None = None,
+        trust: Names = (),
     ) -> None:
         check_choice("missing", missing, ["drop", "impute", "error"])
         check_choice("nondetects", nondetects, ["impute", "limit/sqrt2"])
@@ -91,12 +97,13 @@ class Study:
         table = Table(data)
         scales, limits = transforms(table, log, sqrt), detection_limits(table, limits)
         covariates = as_list(covariates)
+        screen = Screen(table, trust)
 
         def checked(outcome: Any, family: Any, others: Iterable[str] = ()) -> Cohort:
             response = read_outcome(table, outcome, family, scales, limits, offset is not None)
             design = None if survey is None else Design(table, survey)
             roles = {
-                "offset": _offset(table, offset, scales, response),
+                "offset": read_offset(table, offset, scales, response.family),
                 "subject": identifiers(table, subject, "subject"),
                 "visit": visit_times(table, visit),
                 "frequency": row_counts(table, frequency),
@@ -130,11 +137,17 @@ class Study:
             flow.drop_missing(roles.values())
             kept, positions = flow.kept, np.flatnonzero(flow.kept)
 
+            screen.refuse_codes([*response.columns, *z, *x, *_amounts(roles)], positions)
+            imputed = [v.name for v in (*z, *x) if missing == "impute"]
+            blanks = screen.refuse_limits([response.variable, *z, *x], limits, imputed)
+            outlying = _screen_outliers(screen, response, z, x, roles["offset"], positions)
             if roles["subject"] and roles["visit"]:
                 refuse_repeated_visits(roles["subject"], roles["visit"], kept)
             if levels := roles.pop("modifier"):
                 levels = settle(levels, kept, "modifier", getattr(modifier, "reference", None))
             fields: dict[str, Any] = {role: v.take(kept) for role, v in roles.items() if v}
+            if "offset" in fields:
+                fields["offset"] = Variable(fields["offset"].name, fields["offset"].analysed)
             if "subject" in fields:
                 fields["subject"] = fields["subject"].renumbered()
             response = response.settled(kept)
@@ -163,14 +176,22 @@ class Study:
                 flow=tuple(flow.steps),
                 modifier=levels,
                 substituted=nondetects != "impute",
+                outlying=outlying,
                 **fields,
                 **(design.settled(kept) if design else {}),
             )
 
             checks.check_covariates(cohort.covariates, cohort.n)
+            if design and screen.doubted([design.weights]):
+                check_weights(design.weights, kept)
+            if screen.doubted([counts]):
+                check_frequencies(cohort)
+            if cohort.offset and screen.doubted([cohort.offset]):
+                check_offset(cohort, scales.get(cohort.offset.name) == "log", kept)
             if levels:
                 checks.check_modifier(cohort, levels)
             doubts, piles = checks.doubts_and_notes(cohort, positions)
+            doubts += blanks
             for doubt in doubts:
                 warnings.warn(doubt, CoexposeWarning, stacklevel=3)
             return replace(cohort, notes=(*notes, *piles, *doubts))
@@ -272,6 +293,29 @@ def _refuse_two_roles(
             raise InputError(f"{quoted(sorted(names))} cannot be both {roles}. Keep one role.")
 
 
+def _amounts(roles: Mapping[str, Variable | None]) -> list[Variable | None]:
+    """The roles that may hold a code. Ids and counts of rows can be any number."""
+    return [roles["offset"], roles["visit"], roles["modifier"]]
+
+
+def _screen_outliers(
+    screen: Screen,
+    response: Outcome,
+    exposures: Sequence[Variable],
+    covariates: Sequence[Variable],
+    offset: Variable | None,
+    rows: Array,
+) -> tuple[str, ...]:
+    """Refuse outliers. The exposures that are returned suit only the quantile methods."""
+    outcome = response.variable
+    if offset is not None and response.family != "gaussian":
+        # A large population explains a large count, so only ordinary ones are compared.
+        ordinary = offset.values <= np.quantile(offset.values[rows], 0.95)
+        outcome = replace(outcome, values=np.where(ordinary, outcome.values, np.nan))
+    rankable = [exposure.name for exposure in exposures if exposure.transform == "none"]
+    return screen.refuse_outliers([outcome, *exposures, *covariates], rows, rankable)
+
+
 def _exposure(
     table: Table, name: str, term: Term | None, transform: Transform, limit: Limit | None
 ) -> Variable:
@@ -286,19 +330,3 @@ def _modifier(table: Table, term: str | Category | None) -> Variable | None:
     if term is None:
         return None
     return category(table, table.name(getattr(term, "name", term), "modifier"))
-
-
-def _offset(
-    table: Table, column: str | None, scales: Mapping[str, Transform], response: Outcome
-) -> Variable | None:
-    if column is None:
-        return None
-    name = table.name(column, "offset")
-    values = table.numbers(name)
-    if scales.get(name) == "log":
-        table.refuse(name, values <= 0, "is zero or negative", "Person-time must be positive.")
-        return Variable(name, np.log(values))
-    if response.family != "gaussian":
-        remedy = "An offset is log person-time. If this is person-time itself, list it in `log`."
-        table.refuse(name, np.abs(values) > _LARGEST_OFFSET, "is too large for a logarithm", remedy)
-    return Variable(name, values)

@@ -100,7 +100,7 @@ class Table:
     def numbers(self, name: str) -> Array:
         """(n,) floats, NaN where missing, of a column that cannot have non-detects."""
         cells = self.cells(name)
-        refuse_words(self.column(name), cells.words | cells.below)
+        refuse_words(self.column(name), cells.words | cells.censored)
         self.refuse(name, np.isinf(cells.values), "is infinite", "Correct or blank those cells.")
         return cells.values
 

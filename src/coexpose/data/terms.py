@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from coexpose.errors import check_choice, check_whole
+from coexpose.errors import InputError, check_choice, check_whole
 
 Level = str | float | bool
 
@@ -78,6 +78,28 @@ class Flag:
 
 
 @dataclass(frozen=True)
+class Limits:
+    """What `limits` takes for a column that needs more than a lower limit.
+
+    lower: the detection limit: a number, a column of limits, or a `Flag`.
+    upper: the top of the assay's range: a number, or a column.
+    blank: "below" if the laboratory left its non-detects blank.
+    """
+
+    lower: float | str | Flag | None = None
+    upper: float | str | None = None
+    blank: Literal["missing", "below"] = "missing"
+
+    def __post_init__(self) -> None:
+        check_choice("blank", self.blank, ["missing", "below"])
+        if self.blank == "below" and (self.lower is None or isinstance(self.lower, Flag)):
+            raise InputError(
+                "Blank non-detects need their lower limit, as a number or a column: "
+                "cx.Limits(0.05, blank='below') (--limits, with --blank-below)."
+            )
+
+
+@dataclass(frozen=True)
 class Survey:
     """Columns of sampling weights, strata and primary sampling units.
 
@@ -92,4 +114,4 @@ class Survey:
 
 
 Term = Category | Numeric | Spline | Smooth
-Limit = float | str | Flag
+Limit = float | str | Flag | Limits

@@ -88,8 +88,9 @@ def settle(variable: Variable, rows: Array, role: str, reference: object = None)
     if np.isnan(low):
         raise InputError(f"The {role} {name!r} is missing in every analysed row. Leave it out.")
     if variable.limits is not None and (variable.censored | np.isnan(values)).all():
+        side = "beyond its limits" if variable.above.any() else "below its detection limit"
         raise InputError(
-            f"The {role} {name!r} is below its detection limit in all "
+            f"The {role} {name!r} is {side} in all "
             f"{counted(variable.censored.sum(), 'row')}. Check the limit's units, or leave it out."
         )
     if variable.transform == "log" and low <= 0:

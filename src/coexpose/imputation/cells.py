@@ -1,6 +1,6 @@
 """Refilling the holes, one unit at a time.
 
-New values for all of a unit's holes are proposed from the latent normal model, below their limits
+New values for all of a unit's holes are proposed from the latent normal model, within their limits
 where they have them, and are accepted by the likelihood of the outcome. Cells are moved together
 because exposures may correlate at 0.98, and then none can move far without the others.
 """
@@ -26,7 +26,7 @@ class Holes(NamedTuple):
 
     edges: Array  # (units + 1,) where each unit's holes begin
     variables: Array  # (holes,)
-    limits: Array  # (holes,) on the latent scale; infinite for a blank
+    limits: Array  # (holes, 2) lower and upper, on the latent scale; both infinite for a blank
     # (variables, 6) its first latent column, how many it has, whether they are levels, its first
     # linear atom, its first curve, and how many of those it has
     layout: Array
@@ -51,8 +51,8 @@ def holes_of(columns: Sequence[Column], atoms: Sequence[Array], of_row: Array) -
             table[:] = column.standardised(np.linspace(-_REACH, _REACH, _GRID)[:, None])
     units = np.concatenate([column.open for column in columns])
     variables = np.repeat(np.arange(len(columns)), [len(column.open) for column in columns])
-    limits = np.concatenate([column.high[column.open, 0] for column in columns])
-    order = np.lexsort([np.isfinite(limits), units])
+    limits = np.vstack([np.c_[c.low[c.open, 0], c.high[c.open, 0]] for c in columns])
+    order = np.lexsort([np.isfinite(limits).any(axis=1), units])
     starts = np.r_[0, np.cumsum(np.bincount(of_row))]
     return Holes(
         np.searchsorted(units[order], np.arange(len(starts))),
@@ -117,9 +117,11 @@ def _walk(
         low, high = -np.inf, np.inf
         for j in range(k + 1):
             rate = directions[k, j]
-            edge = scores[k] + (limits[j] - cells[j]) / rate
-            high = min(high, edge if rate > 0 else np.inf)
-            low = max(low, edge if rate < 0 else -np.inf)
+            if rate != 0:
+                to_lower = scores[k] + (limits[j, 0] - cells[j]) / rate
+                to_upper = scores[k] + (limits[j, 1] - cells[j]) / rate
+                low = max(low, min(to_lower, to_upper))
+                high = min(high, max(to_lower, to_upper))
         # The draw respects the tighter bound, and is rejected if it passes the other.
         side, bound = (-1.0, high) if high < -low else (1.0, low)
         score = draw_beyond(rng, 0.0, 1.0, side, bound)
@@ -161,7 +163,7 @@ def _gather(
     for cell, variable in enumerate(variables):
         for a in range(layout[variable, 1]):
             columns[h], at[h] = layout[variable, 0] + a, layout[variable, 3] + a
-            limits[h] = own[cell]
+            limits[h, 0], limits[h, 1] = own[cell, 0], own[cell, 1]
             h += 1
     size = h
     for variable in variables:
@@ -206,7 +208,8 @@ def refill(
     edges, holed, all_limits, layout, tables, curves, starts, members = holes
     parts, q = len(eta), w.shape[1]
     columns, places = np.empty(q, np.uint32), np.empty(len(atoms), np.uint32)
-    limits, cells, scores = np.empty((3, q))
+    limits = np.empty((q, 2))
+    cells, scores = np.empty((2, q))
     factor, directions = np.empty((q, q)), np.empty((q, q))
     new, change, moved = np.empty(len(atoms)), np.empty(len(atoms)), np.empty_like(eta)
     partners, counts = _partners(weights)

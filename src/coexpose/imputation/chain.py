@@ -33,11 +33,15 @@ def without_limits(cohort: Cohort) -> Cohort:
     """The cohort with no non-detects, if the user has asked for a substitute for them."""
     if not cohort.substituted:
         return cohort
+
+    def exact(variable: Variable) -> Variable:
+        return replace(variable, limits=None, upper_limits=None)
+
     return replace(
         cohort,
-        outcome=replace(cohort.outcome, limits=None),
-        exposures=tuple(replace(v, limits=None) for v in cohort.exposures),
-        covariates=tuple(replace(v, limits=None) for v in cohort.covariates),
+        outcome=exact(cohort.outcome),
+        exposures=tuple(map(exact, cohort.exposures)),
+        covariates=tuple(map(exact, cohort.covariates)),
     )
 
 
@@ -120,7 +124,7 @@ class Chain:
         y, values = first.rows[0], self.atoms[[gap.atom for gap in self.gaps]] * filled
         sums = values.sum(axis=1)
         products = values @ y - sums * (filled @ y) / np.maximum(filled.sum(axis=1), 1)
-        own = y[first.below].sum() if isinstance(first, outcome.Gaussian) else 0.0
+        own = y[first.censored].sum() if isinstance(first, outcome.Gaussian) else 0.0
         return np.concatenate([sums, products, [own]])
 
     def values(self) -> dict[str, Array]:
@@ -132,7 +136,7 @@ class Chain:
             for gap in self.gaps
         }
         first, response = self.predictors[0], self.cohort.outcome
-        if isinstance(first, outcome.Gaussian) and len(first.below):
+        if isinstance(first, outcome.Gaussian) and len(first.censored):
             y = first.rows[0] * first.scale
             drawn[response.name] = response.to_original(
                 y.clip(0) if response.transform == "sqrt" else y
@@ -143,6 +147,7 @@ class Chain:
 def _filled(variable: Variable, drawn: Array) -> Array:
     """The variable's own values, and in its holes those `drawn`, which rounding may have moved."""
     capped = drawn if variable.limits is None else np.fmin(drawn, variable.limits)
+    capped = capped if variable.upper_limits is None else np.fmax(capped, variable.upper_limits)
     return np.where(holes(variable), capped, variable.values)
 
 

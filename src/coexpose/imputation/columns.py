@@ -109,8 +109,9 @@ class Amount(Column):
 
     def __init__(self, variable: Variable, rng: np.random.Generator) -> None:
         super().__init__(variable)
-        below, blank = variable.censored, np.isnan(variable.values)
-        exact = ~below & ~blank
+        below, above, blank = variable.below, variable.above, np.isnan(variable.values)
+        censored = below | above
+        exact = ~censored & ~blank
         upper = (
             variable.values
             if variable.limits is None
@@ -118,11 +119,11 @@ class Amount(Column):
         )
         w = variable.to_analysed(upper)
         self.logged, self.ladder, self.floor = False, None, -np.inf
-        if below.any():
-            self.centre, self.scale, height = _censored_normal(w[exact], w[below])
+        if censored.any():
+            self.centre, self.scale, height = _censored_normal(w[exact], w[below], w[above])
             if variable.transform != "log" and np.nanmin(upper) > 0:
                 logs = np.log(upper)
-                *fitted, on_logs = _censored_normal(logs[exact], logs[below])
+                *fitted, on_logs = _censored_normal(logs[exact], logs[below], logs[above])
                 # The density of the logarithms, as one of the analysed values.
                 stretch = np.log(w[exact] / 2 if variable.transform == "sqrt" else w[exact]).sum()
                 if on_logs - stretch > height - _LOG_UNLESS:
@@ -138,17 +139,20 @@ class Amount(Column):
         if variable.transform == "sqrt":
             self.floor = 0.0
 
-        high = np.where(blank, np.inf, (w - self.centre) / self.scale)
-        drawn = special.ndtri_exp(special.log_ndtr(high) - rng.standard_exponential(len(w)))
-        self.start = np.where(exact, high, drawn)[:, None]
-        self.low, self.high = np.where(exact, high, -np.inf)[:, None], high[:, None]
+        latent = np.where(blank, np.inf, (w - self.centre) / self.scale)
+        side = np.where(above, -1.0, 1.0)  # a value over the range is a non-detect in a mirror
+        chance = special.log_ndtr(side * latent) - rng.standard_exponential(len(w))
+        self.start = np.where(exact, latent, side * special.ndtri_exp(chance))[:, None]
+        self.low = np.where(exact | above, latent, -np.inf)[:, None]
+        self.high = np.where(above, np.inf, latent)[:, None]
         analysed = self._analysed(self.start)
         self.mean, self.sd = analysed.mean(), analysed.std()
         if len(np.unique(analysed)) >= FEWEST_FOR_CURVES:
             self.curves = splines()
             # Non-detects show their mean outcome well, which splines would tie to the curve above.
-            if below.any():
-                limit = np.median(self.standardised(self.high[below]))
+            if censored.any():
+                commoner = below if below.sum() >= above.sum() else above
+                limit = np.median(self.standardised(latent[commoner, None]))
                 self.curves = np.vstack([self.curves, hinge(limit)])
 
     def _analysed(self, latent: Array) -> Array:
@@ -200,18 +204,25 @@ def _far_from_normal(values: Array) -> bool:
     return bool(abs(skewness) > 0.75 or commonest > max(1, 0.1 * len(values)))
 
 
-def _censored_normal(exact: Array, limits: Array) -> tuple[float, float, float]:
-    """The likeliest mean and SD, and their log-likelihood but for a constant."""
-    everything = np.r_[exact, limits]
+def _censored_normal(exact: Array, below: Array, above: Array) -> tuple[float, float, float]:
+    """The likeliest mean and SD, and their log-likelihood but for a constant.
+
+    Besides the `exact` values, some lie under the limits `below`, and some over those `above`.
+    """
+    everything = np.r_[exact, below, above]
     centre, scale = everything.mean(), everything.std()
     exact = (exact - centre) / scale
-    limits, counts = np.unique((limits - centre) / scale, return_counts=True)
+    below, below_counts = np.unique((below - centre) / scale, return_counts=True)
+    above, above_counts = np.unique((above - centre) / scale, return_counts=True)
     n, total, squares = len(exact), exact.sum(), exact @ exact
 
     def loss(at: Array) -> float:
         mean, sd = at[0], np.exp(at[1])
         misfit = (squares - 2 * mean * total + n * mean**2) / (2 * sd**2)
-        return misfit + n * at[1] - counts @ special.log_ndtr((limits - mean) / sd)
+        under = below_counts @ special.log_ndtr((below - mean) / sd)
+        over = above_counts @ special.log_ndtr((mean - above) / sd)
+        return misfit + n * at[1] - under - over
 
-    best = optimize.minimize(loss, [0.0, 0.0], method="L-BFGS-B", bounds=[(-50, 5), (-2, 4)])
+    means = (-50, 50 if len(above) else 5)
+    best = optimize.minimize(loss, [0.0, 0.0], method="L-BFGS-B", bounds=[means, (-2, 4)])
     return centre + scale * best.x[0], scale * np.exp(best.x[1]), -best.fun - n * np.log(scale)

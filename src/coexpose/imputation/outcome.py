@@ -130,7 +130,7 @@ class Predictor:
 
 
 class Gaussian(Predictor):
-    """It also imputes the outcome's own non-detects."""
+    """It also imputes the outcome's own censored values."""
 
     def __init__(self, structure: Structure, cohort: Cohort) -> None:
         offset = np.zeros(cohort.n) if cohort.offset is None else cohort.offset.values
@@ -138,17 +138,18 @@ class Gaussian(Predictor):
         y, offset = cohort.y / self.scale, (offset + np.mean(cohort.y - offset)) / self.scale
         super().__init__(structure, y, np.ones(cohort.n), offset)
         self.precision = 1.0
-        self.below = np.flatnonzero(outcome.censored)
-        limits = outcome.values if outcome.limits is None else outcome.limits
-        self.limits = outcome.to_analysed(limits[self.below]) / self.scale
+        self.censored = np.flatnonzero(outcome.censored)
+        low, high = (bound[self.censored] / self.scale for bound in outcome.bounds())
+        self.sides = np.where(np.isinf(low), 1.0, -1.0)  # 1 for a value below its limit
+        self.limits = np.where(np.isinf(low), high, low)
 
     def refresh(self, rng: np.random.Generator) -> None:
         y, mean = self.rows[0], self.eta + self.rows[2]
         self.precision = _precision(rng, y - mean)
-        if len(self.below):
-            mean, sd = mean[self.below], self.precision**-0.5
-            chance = special.log_ndtr((self.limits - mean) / sd)
-            y[self.below] = mean + sd * special.ndtri_exp(chance - rng.exponential(size=len(mean)))
+        if len(self.censored):
+            mean, sd = mean[self.censored], self.sides * self.precision**-0.5
+            chance = special.log_ndtr((self.limits - mean) / sd) - rng.exponential(size=len(mean))
+            y[self.censored] = mean + sd * special.ndtri_exp(chance)
 
 
 class Counts(Predictor):

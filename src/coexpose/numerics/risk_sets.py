@@ -6,6 +6,23 @@ import numpy as np
 
 from coexpose.arrays import Array
 
+_TIED = float(np.sqrt(np.finfo(float).eps))  # of the mean time, as `timefix` in R's coxph
+
+
+def merge_near_ties(times: Array) -> Array:
+    """Each run of times that differ by rounding error, as the first of them.
+
+    Follow-up that is one age minus another differs in its last bits, which would break ties.
+    """
+    distinct = np.unique(times)
+    starts = np.r_[True, np.diff(distinct) > _TIED * np.abs(distinct).mean()]
+    if starts.all():
+        return times
+    moved = np.isin(times, distinct[~starts])
+    firsts, merged = distinct[starts], times.copy()
+    merged[moved] = firsts[np.searchsorted(firsts, times[moved]) - 1]
+    return merged
+
 
 class RiskSets(NamedTuple):
     """Row i is at risk at the times numbered start[i] <= k < stop[i]."""

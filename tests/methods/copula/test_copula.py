@@ -256,3 +256,20 @@ def test_the_command_writes_pythons_tables_and_a_report(children, tmp_path):
 def test_bad_input_is_refused_by_name(children, changes, options, message):
     with pytest.raises(cx.InputError, match=message):
         fitted(children.assign(**changes), **options)
+
+
+def test_censoring_from_above_mirrors_censoring_from_below(children, tmp_path):
+    """The reciprocal of a non-detect lies above the reciprocal of its limit."""
+    mirror = children.assign(cd=1 / children["cd"], flag=2 * children["cd_below_loq"])
+    below = fitted(children, ["cd", "pb"], limits={"cd": FLAGS["cd"]}, ess=2000)
+    above = fitted(mirror, ["cd", "pb"], limits={"cd": cx.Flag("flag", "limit")}, ess=2000)
+    ours, theirs = above.coefficients().loc["cd"], below.coefficients().loc["cd"]
+    np.testing.assert_array_less(abs(ours["estimate"] + theirs["estimate"]), 0.15 * theirs["se"])
+    np.testing.assert_allclose(ours["se"], theirs["se"], rtol=0.1)
+    scores = [fit.loo().iloc[0] for fit in (above, below)]
+    assert scores[0]["elpd"] == pytest.approx(scores[1]["elpd"], abs=2)
+    checks = above.margin_checks().loc["cd"]
+    assert checks["observed"].max() == pytest.approx(1 - children["cd_below_loq"].mean(), abs=0.02)
+    np.testing.assert_allclose(checks["observed"], checks["estimate"], atol=0.04)
+    above.save(tmp_path / "above.nc")
+    assert "over the range" in cx.load(tmp_path / "above.nc").summary()

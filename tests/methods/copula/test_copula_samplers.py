@@ -18,9 +18,9 @@ ROWS = pd.DataFrame(
     {
         "x": [0.5, -1.0, 0.2, 1.0, -0.3, 0.8, 0.0, -0.6],
         "a": ["1.3", "<0.6", "2.1", "0.9", None, "3.0", "0.7", "1.1"],
-        "b": ["0.8", "0.5", "1.9", "<0.7", "0.4", "1.1", "2.0", "1.2"],
+        "b": ["0.8", "0.5", "1.9", "<0.7", "0.4", ">1.1", "2.0", "1.2"],
         "c": ["0.3", "-0.9", "1.4", "0.1", "<-0.2", "-0.5", None, "-0.4"],
-        "level": [0, None, 2, None, 1, 2, 0, 1],
+        "level": [0, None, 2, None, 1, None, 0, 1],
     }
 )
 
@@ -40,8 +40,10 @@ def continuous(cell, law):
     """A cell's lower and upper score, and its log density if it is exact."""
     if pd.isna(cell):
         return None
-    value = float(cell.lstrip("<"))
+    value = float(cell.lstrip("<>"))
     score = special.ndtri(law.cdf(value).clip(1e-15, 1 - 1e-15))
+    if cell[0] == ">":
+        return score, np.inf, None
     return (-np.inf, score, None) if cell[0] == "<" else (score, score, law.logpdf(value))
 
 

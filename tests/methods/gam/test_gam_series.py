@@ -188,8 +188,9 @@ def test_codes_for_missing_are_noticed(city, series_of):
         series_of(coded("pm25", -99))
     with pytest.raises(cx.InputError, match=r"'temperature' is -999\.9 in 8 rows"):
         series_of(coded("temperature", -999.9), cx.Smooth("temperature"))
-    with pytest.warns(cx.CoexposeWarning, match="'deaths' is 9999 in 8 rows"):
+    with pytest.raises(cx.InputError, match=r"'deaths' is 9999 in 8 rows \(rows 1, 101"):
         series_of(coded("deaths", 9999))
+    assert series_of(coded("deaths", 9999), trust="deaths").n == len(city)
     assert not series_of(city.assign(humidity=city["humidity"].clip(0, 99)), "humidity").notes
 
 

@@ -127,7 +127,7 @@ def test_a_quantile_fit_solves_the_linear_programme(seed, tau, tied):
 def test_a_median_fit_ignores_how_wild_an_outlier_is():
     data = people()
     mild, wild = (data.assign(y=data["y"].where(data.index > 0, value)) for value in (50, 1e9))
-    tables = (cx.linear(study(d), quantile=0.5).coefficients() for d in (mild, wild))
+    tables = (cx.linear(study(d, trust="y"), quantile=0.5).coefficients() for d in (mild, wild))
     assert_allclose(*tables, atol=1e-6)
 
 

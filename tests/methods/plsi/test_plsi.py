@@ -99,8 +99,8 @@ def test_signs_read_correctly_whatever_comes_first(first, sign):
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("link", [np.square, lambda u: -(u**2), lambda u: u**3 - 2.2 * u])
 def test_links_without_a_trend_are_found(link, seed):
-    weights = cx.plsi(study(people(seed=seed, link=link)), bootstrap=0).weights()["estimate"]
-    assert weights @ TRUTH > 0.98
+    fit = cx.plsi(study(people(seed=seed, link=link), trust="y"), bootstrap=0)
+    assert fit.weights()["estimate"] @ TRUTH > 0.98
 
 
 def test_units_and_order_do_not_matter():
@@ -212,12 +212,13 @@ def test_a_mixed_model_finds_its_variances():
 def test_quantiles_have_their_share_below_them_despite_outliers():
     data = people(800, link=lambda u: 2 * u + u**2)
     data["y"] = data["eta"] + np.random.default_rng(5).standard_cauchy(800) / 2
-    fit = cx.plsi(study(data), quantile=[0.1, 0.5, 0.75], bootstrap=20, seed=1)
+    wild = study(data, trust="y")
+    fit = cx.plsi(wild, quantile=[0.1, 0.5, 0.75], bootstrap=20, seed=1)
     predicted = fit.predict(covariates=True)["estimate"]
     for tau in fit.parts:
         assert abs(np.mean(data["y"].to_numpy() < predicted[tau].to_numpy()) - tau) < 0.002
         assert_near(fit.weights().loc[tau], TRUTH)
-    assert cx.plsi(study(data), quantile=0.5, bootstrap=0).weights().index.names == ["exposure"]
+    assert cx.plsi(wild, quantile=0.5, bootstrap=0).weights().index.names == ["exposure"]
 
 
 @pytest.mark.parametrize(("n", "p"), [(400, 4), (400, 22), (100, 65)])

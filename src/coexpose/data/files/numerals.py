@@ -4,7 +4,7 @@ from typing import Literal
 
 import pandas as pd
 
-from coexpose.data.cells import SPACE
+from coexpose.data.spellings import SPACE
 from coexpose.errors import InputError
 
 Mark = Literal[".", ","]

@@ -41,7 +41,7 @@ def without_marks(column: pd.Series, marks: Collection[str]) -> pd.Series:
     if not marks or not is_number(column):
         return column
     codes = parse_cells(pd.Series(list(marks), dtype="str"))
-    return column.mask(column.isin(codes.values[~codes.below]))
+    return column.mask(column.isin(codes.values[~codes.censored]))
 
 
 def interpret(
@@ -112,6 +112,6 @@ def _typed(text: pd.Series, order: DateOrder | None) -> pd.Series:
     if are_dotted_ids(present):
         return text
     cells = parse_cells(text)
-    if cells.words.any() or cells.below.any():
+    if cells.words.any() or cells.censored.any():
         return text
     return pd.Series(cells.values, name=text.name)

@@ -26,6 +26,7 @@ def copula(
     independent: bool = False,
     guidance: Mapping[str, Any] | None = None,
     prior: CopulaPrior | str | None = None,
+    trust: str | Iterable[str] = (),
     seed: int | None = None,
     jobs: int | None = None,
     progress: bool | None = None,
@@ -33,7 +34,7 @@ def copula(
 ) -> CopulaFit:
     """Regress several biomarkers on their determinants, joined by a Gaussian copula.
 
-    data, covariates, log, sqrt, limits: as for a `Study`. Non-detects are censored at their limit.
+    data, covariates, log, sqrt, limits, trust: as for a `Study`. Non-detects are censored.
     outcomes: names or patterns. A blank outcome is integrated out, and costs no row.
     margins: "lognormal", "normal", "gamma", "t" or "probit", for all or by name or pattern. Left
         out: log-normal for a logged outcome, probit for one with two values, and else normal.
@@ -43,7 +44,7 @@ def copula(
     """
     check_choice("independent", independent, [True, False])
     chosen = choose_prior(prior)
-    biomarkers = read_biomarkers(data, outcomes, covariates, log, sqrt, limits, margins)
+    biomarkers = read_biomarkers(data, outcomes, covariates, log, sqrt, limits, margins, trust)
     if guidance:
         biomarkers.thresholds(guidance)
     return CopulaFit(
@@ -65,7 +66,7 @@ def _unbounded(data: Biomarkers) -> tuple[str, ...]:
             continue
         names = covariate.levels or [f"{value:g}" for value in values]
         for outcome in data.outcomes:
-            ends = [outcome.censored]
+            ends = [outcome.below, outcome.above]
             if outcome.levels:
                 ends = [outcome.values == 0, outcome.values == len(outcome.levels) - 1]
             for end in ends:

@@ -1,6 +1,8 @@
 """The copula's data: several outcomes, with non-detects and blanks, and their determinants."""
 
+import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import astuple
 from functools import cached_property
 from typing import Any
 
@@ -10,11 +12,12 @@ from coexpose.arrays import Array
 from coexpose.data.cells import as_list, find_level
 from coexpose.data.checks import check_covariates
 from coexpose.data.cohort import FlowStep, Transform, Variable
-from coexpose.data.detection import detection_limits, limit_columns, measurement
+from coexpose.data.detection import column_of_limit, detection_limits, limit_columns, measurement
 from coexpose.data.flow import Flow, flow_line
 from coexpose.data.new_rows import coded, new_design
+from coexpose.data.screening import Screen
 from coexpose.data.table import Table
-from coexpose.data.terms import Category, Flag, Limit, Smooth, Term
+from coexpose.data.terms import Category, Flag, Limit, Limits, Smooth, Term
 from coexpose.data.variables import (
     FEW_VALUES,
     covariate,
@@ -23,7 +26,7 @@ from coexpose.data.variables import (
     settle_covariate,
     transforms,
 )
-from coexpose.errors import InputError, check_between, check_choice
+from coexpose.errors import CoexposeWarning, InputError, check_between, check_choice
 from coexpose.methods.copula.margins import MARGINS, Margin, margin_of
 from coexpose.numerics.identifiability import AliasedError, factorise
 from coexpose.storage.records import record
@@ -37,7 +40,7 @@ class Biomarkers:
     outcomes: tuple[Variable, ...]
     margin_names: tuple[str, ...]
     covariates: tuple[Variable, ...]
-    limits: dict[str, Any]  # as the user gave them, for new rows; a flag is (column, holds)
+    limits: dict[str, Any]  # for new rows, as `_stored` gives them
     rows: Array  # (n,) labels
     flow: tuple[FlowStep, ...]
     notes: tuple[str, ...] = ()
@@ -84,12 +87,7 @@ class Biomarkers:
             if seen.any():
                 values[seen] = coded(Table(table.frame[seen]), old)
             return np.array(self.margins[j].bounds(Variable(name, values, levels=old.levels)))
-        limit = self.limits.get(old.name)
-        column = limit[0] if isinstance(limit, tuple) else limit
-        if isinstance(column, str) and not table.has(column):
-            limit = None
-        limit = Flag(*limit) if isinstance(limit, tuple) else limit
-        new = measurement(table, name, old.transform, limit)
+        new = measurement(table, name, old.transform, _restored(self.limits.get(old.name), table))
         if old.transform != "none":
             outside = new.values <= 0 if old.transform == "log" else new.values < 0
             table.refuse(name, outside, "is not positive", "Write a non-detect as <0.05.")
@@ -136,11 +134,31 @@ class Biomarkers:
         lines = [f"Outcomes: {listed(outcomes, 30)}.", flow_line(self.flow)]
         if self.covariates:
             lines.append(f"Determinants: {listed((c.name for c in self.covariates), 30)}.")
-        if below := [f"{v.name} ({n:,})" for v in self.outcomes if (n := v.censored.sum())]:
+        if below := [f"{v.name} ({n:,})" for v in self.outcomes if (n := v.below.sum())]:
             lines.append(f"Non-detects, censored at their limits: {listed(below, 30)}.")
+        if above := [f"{v.name} ({n:,})" for v in self.outcomes if (n := v.above.sum())]:
+            lines.append(f"Values over the range, censored at their limits: {listed(above, 30)}.")
         if blank := [f"{v.name} ({n:,})" for v in self.outcomes if (n := np.isnan(v.values).sum())]:
             lines.append(f"Missing outcomes, integrated out: {listed(blank, 30)}.")
         return [*lines, *self.notes]
+
+
+def _stored(limits: Limits) -> dict[str, Any]:
+    """As plain data, in which a flag is (column, holds)."""
+    lower = astuple(limits.lower) if isinstance(limits.lower, Flag) else limits.lower
+    return {"lower": lower, "upper": limits.upper}
+
+
+def _restored(stored: Any, table: Table) -> Limits:
+    """The limits that apply to new rows. A blank there is what is to be predicted."""
+    ends = stored if isinstance(stored, dict) else {"lower": stored}  # as older fits hold it
+    usable: dict[str, Any] = {}
+    for side, end in ends.items():
+        limit = Flag(*end) if isinstance(end, tuple) else end
+        column = column_of_limit(limit)
+        if column is None or table.has(column):
+            usable[side] = limit
+    return Limits(**usable)
 
 
 def margin_words(name: str, outcome: Variable) -> str:
@@ -152,7 +170,14 @@ def margin_words(name: str, outcome: Variable) -> str:
 
 
 def read_biomarkers(
-    data: Any, outcomes: Any, covariates: Any, log: Any, sqrt: Any, limits: Any, margins: Any
+    data: Any,
+    outcomes: Any,
+    covariates: Any,
+    log: Any,
+    sqrt: Any,
+    limits: Any,
+    margins: Any,
+    trust: Any = (),
 ) -> Biomarkers:
     """Check the arguments of `cx.copula`. Only a blank covariate, or no outcome, drops a row."""
     table = Table(data)
@@ -186,7 +211,7 @@ def read_biomarkers(
     for variable in x:
         remedy = "Only outcomes can be censored: make it one, or use it as a category."
         table.refuse(variable.name, variable.censored & flow.kept, "is a non-detect", remedy)
-    notes = list(table.notes)
+    notes = [*table.notes, *_screened(Screen(table, trust), y, x, limits, flow.kept)]
     settled = tuple(settle_covariate(v, adjusted[v.name], flow.kept, notes) for v in x)
     check_covariates(settled, int(flow.kept.sum()))
     biomarkers = Biomarkers(
@@ -196,13 +221,31 @@ def read_biomarkers(
         ),
         margin_names=tuple(margin for _, margin in y),
         covariates=settled,
-        limits={k: (v.column, v.holds) if isinstance(v, Flag) else v for k, v in limits.items()},
+        limits={name: _stored(own) for name, own in limits.items()},
         rows=table.labels[flow.kept],
         flow=tuple(flow.steps),
         notes=tuple(notes),
     )
     _check_estimable(biomarkers)
     return biomarkers
+
+
+def _screened(
+    screen: Screen,
+    outcomes: Sequence[tuple[Variable, str]],
+    covariates: Sequence[Variable],
+    limits: Mapping[str, Limits],
+    kept: Array,
+) -> list[str]:
+    """Screen the outcomes, each with its margin, and the covariates. Any doubts are returned."""
+    rows, y = np.flatnonzero(kept), [variable for variable, _ in outcomes]
+    screen.refuse_codes([*y, *covariates], rows)
+    doubts = screen.refuse_limits([*y, *covariates], limits, [variable.name for variable in y])
+    # A t margin is there for outliers.
+    screen.refuse_outliers([*(v for v, margin in outcomes if margin != "t"), *covariates], rows)
+    for doubt in doubts:
+        warnings.warn(doubt, CoexposeWarning, stacklevel=4)
+    return doubts
 
 
 def _asked_margins(table: Table, margins: Any, outcomes: Sequence[str]) -> dict[str, str]:

@@ -59,8 +59,17 @@ class Replicates:
         limits = self.high[np.isinf(self.low[:, j]), j]
         return limits[np.isfinite(limits)].max(initial=-np.inf)
 
+    def _ceiling(self, j: int) -> float:
+        """The lowest upper limit, likewise."""
+        limits = self.low[np.isinf(self.high[:, j]), j]
+        return limits[np.isfinite(limits)].min(initial=np.inf)
+
+    def _seen(self, j: int) -> Array:
+        """The rows that are not blank."""
+        return np.isfinite(self.low[:, j]) | np.isfinite(self.high[:, j])
+
     def _thresholds(self, j: int, percentiles: Array) -> Array:
-        seen = self.high[np.isfinite(self.high[:, j]), j]
+        seen = np.minimum(self.high[self._seen(j), j], self._ceiling(j))
         if levels := self.data.outcomes[j].levels:
             places = np.quantile(seen, percentiles, method="lower").clip(max=len(levels) - 2)
             return np.unique(places)
@@ -70,7 +79,7 @@ class Replicates:
         """By (outcome, value): the share at or below the value."""
         tables = {}
         for j, name in enumerate(self.data.names):
-            seen, thresholds = np.isfinite(self.high[:, j]), self._thresholds(j, PERCENTILES)
+            seen, thresholds = self._seen(j), self._thresholds(j, PERCENTILES)
             values = self.values[j][:, seen]
             shares = np.column_stack([(values <= one).mean(axis=1) for one in thresholds])
             index = pd.Index(self.data.original(j, thresholds), name="value")
@@ -85,7 +94,7 @@ class Replicates:
         q = len(self.values)
         observed, replicated = np.zeros(len(self.x), int), np.zeros(self.values[0].shape, int)
         for j, values in enumerate(self.values):
-            seen, (threshold,) = np.isfinite(self.high[:, j]), self._thresholds(j, np.array([0.75]))
+            seen, (threshold,) = self._seen(j), self._thresholds(j, np.array([0.75]))
             observed += seen & (self.high[:, j] > threshold)
             replicated += seen & (values > threshold)
         shares = np.column_stack([(replicated == k).mean(axis=1) for k in range(q + 1)])

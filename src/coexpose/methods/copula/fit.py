@@ -280,8 +280,8 @@ class CopulaFit(Fit):
             else "joined by a Gaussian copula with a uniform prior on its correlation matrix"
         )
         return (
-            f"We regressed {margins} on {terms} in {self.n:,} rows, {joined}. Any values below "
-            "their detection limit were censored there, and missing outcomes were integrated out. "
+            f"We regressed {margins} on {terms} in {self.n:,} rows, {joined}. Any values beyond "
+            "a limit of the assay were censored there, and missing outcomes were integrated out. "
             f"Coefficients had normal priors with SD {prior.coefficient_sd:g}, and variances "
             f"inverse-gamma({prior.variance_shape:g}, {prior.variance_rate:g}) priors"
             f"{', after standardising outcomes and covariates' * prior.standardised}. "

@@ -55,7 +55,7 @@ class GibbsSampler(CopulaSampler[GibbsState]):
         spread = np.exp(rng.uniform(-1, 0.5, len(self.ww)))[columns]
         noise = spread * rng.standard_normal(len(rows))
         middle = np.nanmean(np.where(self.low < self.high, np.nan, self.high), axis=0)[columns]
-        w[rows, columns] = np.where(sides < 0, bounds - np.abs(noise), middle + noise)
+        w[rows, columns] = np.where(np.isinf(bounds), middle + noise, bounds + sides * abs(noise))
         # A Metropolis step that proposes from near the mode is slow to leave a start far from it.
         xw, n = self.xw + self.open_x.T @ w, len(self.x)
         scatter = self.ww + w.T @ w - xw.T @ xw / n + np.diag(2 * self.rates)

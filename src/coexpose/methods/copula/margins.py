@@ -47,10 +47,7 @@ class Margin(ABC):
 
     def bounds(self, variable: Variable) -> tuple[Array, Array]:
         """(n,) what each cell lies above, and what it is at most. They are equal if it is exact."""
-        w, blank = variable.analysed, np.isnan(variable.values)
-        if variable.limits is not None:
-            w = np.where(variable.censored, variable.to_analysed(variable.limits), w)
-        return np.where(blank | variable.censored, -np.inf, w), np.where(blank, np.inf, w)
+        return variable.bounds()
 
 
 class NormalMargin(Margin):

@@ -42,13 +42,15 @@ class Outcome:
 
     def __init__(self, sampler: "MetropolisSampler", j: int) -> None:
         low, high = sampler.low[:, j], sampler.high[:, j]
-        exact, blank = low == high, np.isinf(high)
+        exact, blank = low == high, np.isinf(low) & np.isinf(high)
         self.margin: Margin = sampler.margins[j]
         self.rows = np.r_[np.flatnonzero(exact), np.flatnonzero(~exact & ~blank)]
         self.blank = np.flatnonzero(blank)
         self.exact = int(exact.sum())
         self.x = sampler.x[self.rows]
         self.high, self.low = high[self.rows], low[self.rows[self.exact :]]
+        self.bounded_below = bool(np.isfinite(self.low).any())  # a level, or over the range
+        self.at_bounds = np.where(np.isinf(high), low, high)[self.rows]
         self.precision = sampler.prior_precision[:, j]
         self.variance_prior = sampler.shape, sampler.rates[j]
         positions = np.arange(len(self.rows))
@@ -60,7 +62,7 @@ class Outcome:
         return values[:a], values[a:b], values[b : 2 * b - a], values[2 * b - a :]
 
     def guess(self) -> Array:
-        intercept, free = self.margin.guess(self.high)
+        intercept, free = self.margin.guess(self.at_bounds)
         flat = np.linalg.lstsq(self.x, np.full(len(self.x), intercept))[0]
         return np.r_[flat, free]
 
@@ -68,8 +70,8 @@ class Outcome:
         own, a = self.margin.natural(free), self.exact
         upper = self.margin.score(self.high, eta, own).clip(-FAR, FAR)
         lower = np.full(len(self.low), -FAR)
-        if not a:  # only levels have a lower bound
-            lower = self.margin.score(self.low, eta, own).clip(-FAR, FAR)
+        if self.bounded_below:
+            lower = self.margin.score(self.low, eta[a:], own).clip(-FAR, FAR)
         stretch = self.margin.log_density(self.high[:a], eta[:a], own) + upper[:a] ** 2 / 2
         return np.concatenate([upper, lower, stretch])
 

@@ -159,7 +159,7 @@ class Predictive:
 def _patterns(bounds: Array) -> Iterator[tuple[list[int], list[int], list[int], Array]]:
     """Rows that are alike, after their exact, bounded and blank outcomes."""
     low, high = bounds
-    kinds = np.where(low == high, 0, np.where(np.isinf(high), 2, 1))
+    kinds = np.where(low == high, 0, np.where(np.isinf(low) & np.isinf(high), 2, 1))
     patterns, of_row = np.unique(kinds, axis=0, return_inverse=True)
     for k, pattern in enumerate(patterns):
         exact, bounded, blank = (np.flatnonzero(pattern == kind).tolist() for kind in range(3))

@@ -1,0 +1,170 @@
+"""The screen that every analysed column passes, for codes and for values that decide a result."""
+
+import warnings
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from coexpose.arrays import Array
+from coexpose.data.cells import parse_cells
+from coexpose.data.codes import missing_codes
+from coexpose.data.cohort import Variable
+from coexpose.data.limit_checks import blanks_doubt, check_limits
+from coexpose.data.long_columns import by_column
+from coexpose.data.outliers import is_gross, outliers
+from coexpose.data.table import Table
+from coexpose.data.terms import Limits
+from coexpose.errors import CoexposeWarning, InputError
+from coexpose.wording import in_rows, listed, trust_remedy
+
+_RARE_LEVEL = 0.05  # a commoner level, such as "not known", was more likely kept on purpose
+_MOST_COLUMNS = 12  # in one message
+_LARGEST = 1e100  # beyond which a column is refused as too extreme to compute with
+
+
+class _Finding(NamedTuple):
+    name: str
+    values: list[float]
+    rows: Array  # marked over the whole table
+    gross: bool = True
+
+    def __str__(self) -> str:
+        values = listed(map(_spelt, self.values), 8)
+        return f"{self.name!r} is {values} in {in_rows(self.rows)}"
+
+
+class Screen:
+    """The checks of a table's values, which pass over the columns that the user trusts."""
+
+    def __init__(self, table: Table, trust: Any) -> None:
+        self.table = table
+        self.trusted = set(table.names(trust, "trusted column"))
+
+    def doubted(self, variables: Iterable[Variable | None]) -> list[Variable]:
+        """Those of the variables that are not trusted, each once."""
+        by_name = {variable.name: variable for variable in variables if variable is not None}
+        return [variable for name, variable in by_name.items() if name not in self.trusted]
+
+    def refuse_limits(
+        self, variables: Iterable[Variable], limits: Mapping[str, Limits], imputed: Collection[str]
+    ) -> list[str]:
+        """Refuse limits and flags that the data contradict, and return any lesser doubts.
+
+        `imputed` names the columns whose blanks are kept.
+        """
+        doubts = []
+        for variable in self.doubted(variables):
+            if declared := limits.get(variable.name):
+                check_limits(self.table, variable, declared)
+                doubts.append(
+                    blanks_doubt(self.table, variable, declared, variable.name in imputed)
+                )
+        return [doubt for doubt in doubts if doubt]
+
+    def refuse_codes(self, variables: Iterable[Variable | None], rows: Array) -> None:
+        """Refuse codes for missing. `variables` span the table, and `rows` are those analysed."""
+        found = by_column(lambda v: self._codes(v, rows), self.doubted(variables), len(rows))
+        findings = [finding for finding in found if finding]
+        if not findings:
+            return
+        marks = {f.name: list(map(_spelt, f.values)) for f in findings[:_MOST_COLUMNS]}
+        in_python = ", ".join(f"{name!r}: [{', '.join(own)}]" for name, own in marks.items())
+        options = " ".join(f"{name}={mark}" for name, own in marks.items() for mark in own)
+        raise InputError(
+            f"{_stated(findings)}. Such values look like codes for missing. Blank them, or use "
+            f"cx.read(..., na={{{in_python}}}) (--na {options}). " + trust_remedy(marks)
+        )
+
+    def refuse_outliers(
+        self, variables: Iterable[Variable | None], rows: Array, rankable: Collection[str] = ()
+    ) -> tuple[str, ...]:
+        """Refuse values so far out that they would decide the result.
+
+        The columns in `rankable` may be meant for a method that sees only their ranks. Unless
+        their outliers are gross, they get a warning, and their names are returned.
+        """
+        found = by_column(lambda v: _outliers(v, rows), self.doubted(variables), len(rows))
+        findings = [finding for finding in found if finding]
+        if not findings:
+            return ()
+        names = tuple(finding.name for finding in findings)
+        message = (
+            f"{_stated(findings)}. Such values lie so far from the rest that they would decide "
+            "the result. Look for a slipped unit or decimal mark, and correct them; or blank "
+            "them, with cx.read(..., na=...) (--na). A skewed column may need `log`. "
+            + trust_remedy(names[:_MOST_COLUMNS])
+        )
+        if any(finding.gross or finding.name not in rankable for finding in findings):
+            raise InputError(message)
+        only = " Until then only qgcomp and wqs, which use quantiles, will fit the study."
+        warnings.warn(message + only, CoexposeWarning, stacklevel=4)
+        return names
+
+    def _codes(self, variable: Variable, rows: Array) -> _Finding | None:
+        numbers = self._as_written(variable)
+        ordered = _ordered(numbers, rows)
+        codes = missing_codes(ordered) if len(ordered) else []
+        if codes and variable.levels and not _follow_levels(ordered, codes):
+            return None
+        return _Finding(variable.name, codes, _marked(numbers, codes, rows)) if codes else None
+
+    def _as_written(self, variable: Variable) -> Array:
+        """(n,) the numbers in the table's cells, before any was taken for a level or non-detect."""
+        if variable.levels:
+            levels = parse_cells(pd.Series([*variable.levels, ""], dtype="str"))
+            if levels.words.any() or levels.censored.any():
+                return np.full(self.table.n, np.nan)
+            return levels.values[np.nan_to_num(variable.values, nan=-1).astype(int)]
+        if variable.limits is None:
+            return variable.values
+        cells = self.table.cells(variable.name)
+        return np.where(cells.censored | variable.above, np.nan, cells.values)
+
+
+def _follow_levels(ordered: Array, codes: list[float]) -> bool:
+    """Whether a category's codes are rare, and its other levels are numbered in a run."""
+    coded = np.isin(ordered, codes)
+    levels = np.unique(ordered[~coded])
+    return bool(coded.mean() < _RARE_LEVEL and len(levels) > np.ptp(levels) / 2)
+
+
+def _outliers(variable: Variable, rows: Array) -> _Finding | None:
+    if variable.levels:
+        return None
+    ordered = _ordered(variable.values, rows)
+    if not len(ordered) or max(-ordered[0], ordered[-1]) > _LARGEST:
+        return None
+    least = ordered[0]
+    if (variable.transform == "log" and least <= 0) or (variable.transform == "sqrt" and least < 0):
+        return None  # refused later, with its own remedy
+    low, high = outliers(ordered, variable.to_analysed(ordered))
+    if not low and not high:
+        return None
+    values = np.unique(np.r_[ordered[:low], ordered[len(ordered) - high :]]).tolist()
+    marked = _marked(variable.values, values, rows)
+    return _Finding(variable.name, values, marked, is_gross(ordered, low, high))
+
+
+def _ordered(values: Array, rows: Array) -> Array:
+    """The values in these rows, rising, without blanks."""
+    ordered = values[rows]
+    ordered.sort()
+    return ordered[: np.searchsorted(ordered, np.nan)]
+
+
+def _marked(values: Array, wanted: list[float], rows: Array) -> Array:
+    marked = np.zeros(len(values), dtype=bool)
+    marked[rows] = np.isin(values[rows], wanted)
+    return marked
+
+
+def _stated(findings: list[_Finding]) -> str:
+    stated = "; ".join(map(str, findings[:_MOST_COLUMNS]))
+    more = len(findings) - _MOST_COLUMNS
+    return f"{stated}; and likewise {more:,} more" if more > 0 else stated
+
+
+def _spelt(value: float) -> str:
+    return f"{value:.0f}" if value % 1 == 0 and abs(value) < 1e15 else f"{value:.7g}"
