@@ -259,7 +259,7 @@ class ImputedFit(MixtureFit):
         how = f"were taken from {m} separately imputed copies"
         if not self.supplied:
             how = (
-                f"were imputed {m} times, non-detects below their limits, from a latent normal "
+                f"were imputed {m} times, non-detects beyond their limits, from a latent normal "
                 "model of the exposures and covariates weighted by the likelihood of an outcome "
                 "model with curves and interactions (Bartlett et al. 2015)"
             )

@@ -67,7 +67,7 @@ def qgcomp(
     or a covariate, unless `variance` is "constant". The bootstrap's always are.
     """
     cohort = cohort_of(study)
-    cohort.require("qgcomp", FAMILIES, FEATURES)
+    cohort.require("qgcomp", FAMILIES, FEATURES, by_rank=True)
     scores, pairs = quantile_scores(cohort, q), _pairs(cohort, products)
     degree = _degree(degree, q, bool(len(pairs)))
     check_whole("bootstrap", bootstrap, FEWEST_RESAMPLES if bootstrap else 0)

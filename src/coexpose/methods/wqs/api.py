@@ -56,7 +56,7 @@ def wqs(
     or a covariate, unless `variance` is "constant".
     """
     cohort = cohort_of(study)
-    cohort.require("wqs", FAMILIES, FEATURES)
+    cohort.require("wqs", FAMILIES, FEATURES, by_rank=True)
     check_choice("direction", direction, ["positive", "negative"])
     check_whole("holdouts", holdouts, 0)
     check_whole("bootstrap", bootstrap, 0)
