@@ -27,6 +27,7 @@ from coexpose.data.sizes import check_size
 from coexpose.errors import InputError
 
 _HEAD = 1 << 22  # bytes searched for the layout: several rows of the widest table
+_BLOCK = 1 << 20  # bytes that a thread parses at a time, which stay in its core's cache
 _SNIFFED = 5_000  # characters
 _ID = re.compile(CODE)
 _DOTTED = re.compile(DOTTED)
@@ -84,7 +85,7 @@ def read_delimited(
         return (
             arrow_csv.ReadOptions(
                 column_names=[str(k) for k in range(len(names))],
-                block_size=_HEAD,
+                block_size=_BLOCK if threads else _HEAD,
                 use_threads=threads,
             ),
             arrow_csv.ParseOptions(

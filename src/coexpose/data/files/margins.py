@@ -49,7 +49,8 @@ def left_out_note(source: str, rows: list[int]) -> str:
 
 def _has_content(frame: pd.DataFrame) -> np.ndarray:
     content = np.zeros(len(frame), dtype=bool)
-    for _, column in frame.items():
+    # Numbers go first: they are quick to look at, and usually settle every row.
+    for _, column in sorted(frame.items(), key=lambda item: not is_number(item[1])):
         if content.all():
             break
         if is_number(column):
