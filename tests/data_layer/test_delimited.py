@@ -103,6 +103,11 @@ def test_a_compressed_file(read, suffix):
     pd.testing.assert_frame_equal(found, TABLE, check_dtype=False)
 
 
+def test_a_table_that_packs_unusually_well_is_read_whole(read, monkeypatch):
+    monkeypatch.setattr("coexpose.data.files.unpacking._BLOCK", 1_000)
+    assert len(read(gzip.compress(b"a,b\n" + b"1,2\n" * 50_000), "table.csv.gz")) == 50_000
+
+
 @pytest.mark.parametrize("name", ["table.csv.gz", "table.rds"])
 def test_a_small_file_that_holds_gigabytes_is_refused(read, name):
     six_gigabytes = gzip.compress(b"1" * 10**7) * 600

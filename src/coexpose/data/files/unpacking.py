@@ -3,7 +3,9 @@
 import bz2
 import gzip
 import lzma
-from collections.abc import Callable
+from collections.abc import Callable, Generator
+from contextlib import closing
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from coexpose.memory import check_memory
 # docs/files.md lists the same limits. Tables shrink to about a fifth of their size.
 MOST_GROWTH = 50
 ALWAYS_ALLOWED = 250_000_000  # bytes
+_USUAL_GROWTH = 10
 _COPIES = 4  # of a file's content that are in memory while it is read
 _BLOCK = 1 << 24  # bytes
 _OPENERS: dict[bytes, Callable[[Path], Any]] = {  # by a file's first bytes
@@ -33,13 +36,21 @@ def unpacked(path: Path) -> bytes:
     opener = next((_OPENERS[magic] for magic in _OPENERS if start.startswith(magic)), None)
     if opener is None:
         return path.read_bytes()
-    blocks, size = [], 0
+    usual = _USUAL_GROWTH * path.stat().st_size // _BLOCK + 1  # blocks
+    with closing(_blocks(path, opener)) as blocks:
+        first = list(islice(blocks, usual))
+        # Any more is measured, and not kept, until it is known to be within the limits.
+        more = sum(map(len, blocks))
+    return b"".join(_blocks(path, opener) if more else first)
+
+
+def _blocks(path: Path, opener: Callable[[Path], Any]) -> Generator[bytes, None, None]:
+    size = 0
     with opener(path) as stream:
         while block := stream.read(_BLOCK):
             size += len(block)
             check_content(path, size)
-            blocks.append(block)
-    return b"".join(blocks)
+            yield block
 
 
 def check_content(path: Path, size: int) -> None:
