@@ -48,7 +48,10 @@ def drawn(rng, n, form, metal):
 
 
 def study_of(rows, outcome="y", exposures=METALS, covariates=COVARIATES, **roles):
-    return cx.Study(rows, outcome, exposures, covariates, log=[*exposures, "URXUCR"], **roles)
+    logged = [*exposures, "URXUCR"]
+    return cx.Study(
+        rows, outcome, exposures, covariates, log=logged, trust=[outcome, *logged], **roles
+    )
 
 
 def excludes_zero(row):

@@ -51,7 +51,9 @@ def test_the_papers_figures(real):
 def test_the_peers_estimates(name, real, reference):
     known = reference(f"plsi_{name}")
     path = real / known["data"].split("/")[-1]
-    fit = cx.plsi(study(path, **CASES[name]), bootstrap=0, ar1=name == "mixed_ar1")
+    fit = cx.plsi(
+        study(path, **CASES[name]), bootstrap=0, ar1=name == "mixed_ar1", variance="constant"
+    )
     table, se = fit.coefficients(), pd.Series(known["beta_se_linearised"])
     # The peer took the columns as they are, and repeated or resampled rows are not standardised.
     weights = table["estimate"][EXPOSURES] / fit.cohort.centre_and_scale[1]

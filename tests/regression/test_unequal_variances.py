@@ -67,10 +67,16 @@ def test_a_category_of_one_row_leaves_the_errors_finite():
 
 
 def test_a_mixed_model_gets_errors_clustered_by_subject():
-    repeated = study(subject="id")
+    data = people()
+    data["y"] += np.random.default_rng(1).normal(size=100)[data["id"]]
+    repeated = study(data, subject="id")
     fit = cx.linear(repeated)
     assert "clustered by id" in fit.checks()["action"].item()
-    pd.testing.assert_frame_equal(fit.single(), cx.linear(repeated, robust=True).single())
+    columns = sm.add_constant(np.column_stack([repeated.cohort.z, data["age"]]))
+    model = sm.GEE(data["y"], columns, data["id"], cov_struct=sm.cov_struct.Exchangeable())
+    expected = model.fit(cov_type="bias_reduced").bse[1:]
+    # GEE estimates the correlation by moments, and has no factor of m / (m - 1).
+    np.testing.assert_allclose(fit.coefficients()["se"], expected, rtol=0.02)
     assert not fit.single().equals(cx.linear(repeated, variance="constant").single())
 
 
@@ -88,7 +94,7 @@ def test_the_hold_outs_of_wqs_get_robust_errors():
 
 def test_plsi_does_not_take_a_spread_for_a_curve():
     def rejections(variance):
-        studies = [study(people(seed, rise=0.9)) for seed in range(60)]
+        studies = [study(people(seed, rise=0.9), trust="y") for seed in range(60)]
         fits = [cx.plsi(one, bootstrap=0, variance=variance) for one in studies]
         return sum(fit.linearity()["p_value"] < 0.05 for fit in fits)
 

@@ -35,16 +35,18 @@ def sandwich(
     return np.asarray(deviations.T @ deviations)
 
 
-def corrected_influence(solution: Solution, clusters: Array) -> Array:
+def corrected_influence(solution: Solution, clusters: Array, power: float = 0.5) -> Array:
     """`Solution.influence()`, enlarged because a fit leans towards each cluster's own rows.
 
     Kauermann and Carroll (2001) multiply a cluster's total by (I - A)^(-1/2), where A is its share
     of the information. Four terms of that series need no matrix for each cluster, and stay finite.
+    A `power` of 1 gives Mancl and DeRouen's (2001) stronger correction, (I - A)^(-1).
     """
     design, curvature = solution.design, solution.at.curvature
     rows, influence = design.dense(), solution.influence()
-    term = influence
-    for factor in (1 / 2, 3 / 8, 5 / 16):
+    term, factor = influence, 1.0
+    for k in range(3):
+        factor *= (power + k) / (k + 1)
         move = np.einsum("i...j,ij->i...", rows, _sums(clusters, term, 0)[clusters])
         pull = curvature * move if move.ndim == 1 else np.einsum("ijk,ik->ij", curvature, move)
         term = design.row_products(pull) @ solution.inverse

@@ -7,13 +7,14 @@ import numpy as np
 
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
+from coexpose.data.linearisation import linearised
 from coexpose.numerics.estimates import Normal
 from coexpose.numerics.penalised import Solution
+from coexpose.numerics.sandwich import corrected_influence
 from coexpose.regression.models import (
     Regression,
     needs_sandwich,
     regress,
-    uncertainty,
     uncertainty_words,
 )
 from coexpose.regression.variance import Variance, variance_test
@@ -24,7 +25,6 @@ from coexpose.results.checks import Check
 LENIENT_LEVEL = 0.25
 _OWN_FIT = 1 - 1e-8  # a row with this leverage has a coefficient to itself, and no residual
 _MODEL_BASED = "Standard errors were model-based."
-_HC3 = "Standard errors were robust to unequal variances (HC3)."
 _RULE = (
     " Robust errors were to be used if Koenker's Breusch-Pagan test, against each exposure and "
     f"covariate, suggested unequal variances (p < {LENIENT_LEVEL:g})."
@@ -51,11 +51,11 @@ def allowance_for(
     if robust:
         check = test.check(None, "none, since the standard errors are robust already")
         return Allowance(errors, assumptions=(check,))
-    kind = "HC3" if cohort.subject is None else f"clustered by {cohort.subject.name}"
+    kind = "HC3" if cohort.subject is None else f"HC3, clustered by {cohort.subject.name}"
     check = test.check(variance, f"robust standard errors ({kind})")
     needed = test.calls_for_allowance(variance)
     if needed:
-        errors = _HC3 if cohort.subject is None else uncertainty_words(cohort)
+        errors = f"Standard errors were robust to unequal variances ({kind})."
     if variance is None:
         errors += _RULE
     return Allowance(errors, needed, (check,))
@@ -86,7 +86,9 @@ def regress_robustly(
 def robust_uncertainty(cohort: Cohort, solution: Solution) -> Normal:
     """The estimates with the errors that an `Allowance` calls for."""
     if cohort.subject is not None:
-        return uncertainty(cohort, solution, robust=True)
+        subjects = cohort.subject.values.astype(np.int64)
+        influence = corrected_influence(solution, subjects, power=1.0)  # HC3's, for clusters
+        return linearised(cohort, solution.coefficients, influence)
     # As in the model-based covariance, a penalty adds a part that allows for its bias.
     bias = solution.covariance - solution.frequentist_covariance
     df = solution.family.n - float(solution.edf.sum())
@@ -99,10 +101,10 @@ def hc3(solution: Solution) -> Array:
     return np.asarray(solution.inverse @ middle @ solution.inverse)
 
 
-def row_variances(solution: Solution) -> Array:
-    """(n,) each row's squared residual from the least-squares fit that leaves it out."""
+def row_variances(solution: Solution, power: int = 2) -> Array:
+    """(n,) squared residuals over (1 - leverage)^power: 2 leaves the row out, 1 is unbiased."""
     leverage = solution.design.leverage(solution.inverse)
-    variances = (_residuals(solution) / (1 - leverage.clip(max=_OWN_FIT))) ** 2
+    variances = _residuals(solution) ** 2 / (1 - leverage.clip(max=_OWN_FIT)) ** power
     variances[leverage >= _OWN_FIT] = solution.scale
     return variances
 

@@ -29,7 +29,7 @@ def test_a_change_within_one_cluster_has_a_regressions_interval(outcome, gap, ou
     known = (sm.OLS if outcome == "y" else sm.Logit)(frame[outcome], columns).fit()
     if outlier:
         frame.loc[0, "c"] = 1000
-    fit = cx.profiles(cx.Study(frame, outcome, ["a", "b", "c"]), **SHORT)
+    fit = cx.profiles(cx.Study(frame, outcome, ["a", "b", "c"], trust="c"), **SHORT)
     found = fit.contrast({"a": 0.5, "b": 0}, {"a": -0.5, "b": 0}).iloc[0]
     assert found["estimate"] == pytest.approx(known.params["a"], abs=known.bse["a"])
     assert 0.85 < found["se"] / known.bse["a"] < 1.5  # doubt about the clusters adds to it
@@ -40,5 +40,5 @@ def test_one_outlier_in_an_idle_exposure_leaves_the_clusters_apart():
     frame = people(2.5)
     frame["y"] += frame["group"]
     frame.loc[0, "c"] = 1000
-    fit = cx.profiles(cx.Study(frame, "y", ["a", "b", "c"]), **SHORT)
+    fit = cx.profiles(cx.Study(frame, "y", ["a", "b", "c"], trust="c"), **SHORT)
     assert len(fit.clusters(smallest=150)) == 2

@@ -20,7 +20,7 @@ from coexpose.regression.models import (
     uncertainty_words,
 )
 from coexpose.regression.outcomes import NAMES, sparse_notes, subject_df, variance_components
-from coexpose.regression.robust import allowance_for, regress_robustly
+from coexpose.regression.robust import allowance_for, regress_robustly, robust_uncertainty
 from coexpose.regression.variance import Variance
 from coexpose.results.checks import Check
 
@@ -77,7 +77,9 @@ def mixed_model(
     solution = found.solution
     robust = robust or weights is not None
     allowance = allowance_for(cohort, solution, variance, robust=robust)
-    if robust or allowance.needed:
+    if allowance.needed:
+        estimate = robust_uncertainty(cohort, solution)
+    elif robust:
         estimate = uncertainty(cohort, solution, robust=True)
     else:
         covariance = found.scale * solution.unscaled_covariance

@@ -53,15 +53,25 @@ def flatness(cohort: Cohort, linear: Linear, curved: State, df: float, unequal: 
     bent = _tail(cohort, solution, index, ratio, 2 * predictors, min(df, left), unequal)
     if unequal and bent < 1:
         # The search is drawn to the noisiest rows, which the design effect of the index misses.
-        ratio /= _variance_where_it_moves(solution, flat.eta)
-        bent = max(bent, float(special.fdtrc(2, min(df, left), ratio / 2)))
+        # Only the fit's gain is inflated: the price of the search stays as it is.
+        gain = 2 * (null - likelihood.loss(solution.deviance)) * left / n
+        inflation, rows = _variance_where_it_moves(solution, flat.eta)
+        ratio = max(ratio - gain * (1 - 1 / inflation), 0)
+        bent = max(bent, float(special.fdtrc(2, min(df, left, rows), ratio / 2)))
     return min(straight / _LINEAR_SHARE, bent / (1 - _LINEAR_SHARE), 1.0)
 
 
-def _variance_where_it_moves(solution: Solution, flat: Array) -> float:
-    """The rows' variance, weighted by how far the fit is from `flat`, over the average variance."""
-    weights = solution.family.frequency * (solution.at.eta - flat) ** 2
-    return float(np.average(row_variances(solution), weights=weights) / solution.scale)
+def _variance_where_it_moves(solution: Solution, flat: Array) -> tuple[float, float]:
+    """The rows' variance, weighted by how far the fit is from `flat`, over the average variance.
+
+    Also the effective number of rows behind it, which is small for a bend in one tail.
+    """
+    squares = (solution.at.eta - flat) ** 2
+    weights = solution.family.frequency * squares
+    # Leaving out a row at the end of a steep link would blame its variance for the extrapolation.
+    variances = row_variances(solution, power=1)
+    inflation = np.average(variances, weights=weights) / solution.scale
+    return float(inflation), float(weights.sum() ** 2 / (weights @ squares))
 
 
 def linearity(cohort: Cohort, state: State, df: float, unequal: bool) -> float:

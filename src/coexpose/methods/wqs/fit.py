@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from coexpose.methods.wqs.plots import WqsPlots
 
 SIGNIFICANCE = 0.05
-_FREE = "from a regression on all the scores, with no limit on signs"
+_FREE = "from a regression with no limit on signs"
 _NO_FREE = "not estimable: the exposures' own slopes cannot be told apart"
 
 
