@@ -14,6 +14,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import coexpose as cx
+from coexpose.data.detection import measurement
 from coexpose.data.table import Table
 
 TABLE = pd.DataFrame(
@@ -355,3 +356,18 @@ def test_a_path_and_the_frame_read_from_it_make_the_same_study(tmp_path, rows):
         assert ours.levels == theirs.levels
         np.testing.assert_array_equal(ours.values, theirs.values)
         np.testing.assert_array_equal(ours.limits, theirs.limits)
+
+
+def test_marks_for_one_column_spare_another_that_differs_only_in_case(read):
+    content = "CO,Co,Pb\n9,9,9\n1,2,3\n"
+    assert list(read(content, na={"CO": 9, "pb": 9}).count()) == [1, 2, 1]
+    with pytest.raises(cx.InputError, match="'co', which could be 'CO' and 'Co'"):
+        read(content, na={"co": 9})
+
+
+def test_censored_cells_keep_their_meaning_with_decimal_commas(read):
+    frame = read("id;lead;ige\n1;<LOD (0,6);>100\n2;0,7 U;3\n3;>12,5;4,5\n4;0,9 J;5\n")
+    lead, ige = (measurement(Table(frame), name) for name in ("lead", "ige"))
+    np.testing.assert_array_equal(lead.bounds()[0], [-np.inf, -np.inf, 12.5, 0.9])
+    np.testing.assert_array_equal(lead.bounds()[1], [0.6, 0.7, np.inf, 0.9])
+    assert ige.above.tolist() == [True, False, False, False]

@@ -3,13 +3,14 @@
 import codecs
 import os
 import zoneinfo
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from coexpose.data.cells import Texts, as_list, label, name_key
+from coexpose.data.cells import Texts, as_list, label
 from coexpose.data.dates import DateOrder
 from coexpose.data.files import statistical
 from coexpose.data.files.arrow import read_parquet
@@ -19,11 +20,10 @@ from coexpose.data.files.joining import join_frames
 from coexpose.data.files.labels import ValueLabels, labelled
 from coexpose.data.files.margins import without_margins
 from coexpose.data.files.numerals import Mark
-from coexpose.data.files.tidying import interpret, marks_of, without_marks
+from coexpose.data.files.tidying import interpret, marks_of, with_exact_names, without_marks
 from coexpose.data.files.unpacking import check_content
 from coexpose.data.sizes import check_table
 from coexpose.errors import InputError, check_choice, check_whole
-from coexpose.wording import suggestion
 
 PathName = str | os.PathLike[str]
 Marks = str | float | Iterable[str | float]
@@ -92,20 +92,29 @@ def _read(paths: list[PathName], join: str | None, options: _Options) -> tuple[p
     if len(set(sources)) < len(sources):
         sources = [str(file) for file in files]
     notes: list[str] = []
-    frames, na = {}, options.na
+    parsed, frames = {}, {}
     for source, file in zip(sources, files, strict=True):
-        try:
-            frame, labels, marks = _parse(file, options, notes)
+        with _reading(file):
+            parsed[source] = _parse(file, options, notes)
+    columns = dict.fromkeys(name for frame, *_ in parsed.values() for name in frame.columns)
+    na = with_exact_names(options.na, columns)
+    for source, file in zip(sources, files, strict=True):
+        with _reading(file):
+            frame, labels, marks = parsed.pop(source)
             frame = _with_labels(frame, labels, na)
             frames[source], texts = interpret(frame, na, options.decimal, marks, options.dates)
-        except InputError as error:
-            raise InputError(f"Cannot read {file}. {error}") from error.__cause__
     frame = frames[sources[0]] if join is None else join_frames(frames, str(join), notes)
-    for name in map(str, na if isinstance(na, Mapping) else ()):
-        if name != "*" and name_key(name) not in map(name_key, frame.columns):
-            raise InputError(f"na names {name!r}, not a column. {suggestion(name, frame.columns)}")
     frame.attrs = {NOTES: notes} if notes else {}
     return frame, texts
+
+
+@contextmanager
+def _reading(file: Path) -> Iterator[None]:
+    """Name the file in any refusal."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"Cannot read {file}. {error}") from error.__cause__
 
 
 def _check_options(header: Any, delimiter: Any, decimal: Any, encoding: Any, dates: Any) -> None:

@@ -4,7 +4,7 @@ from typing import Literal
 
 import pandas as pd
 
-from coexpose.data.spellings import SPACE
+from coexpose.data.spellings import SPACE, above_limit, below_limit, estimated
 from coexpose.errors import InputError
 
 Mark = Literal[".", ","]
@@ -13,13 +13,13 @@ Mark = Literal[".", ","]
 CODE = "0[0-9]+|0[xX].*|[0-9]{16,}|[0-9]+[eE][0-9]+"
 DOTTED = r"[0-9]+(?:\.(?:0|[1-9][0-9]*))?"  # household.person, which 1.05 cannot be
 
-_SIGN = f"(?:<=?|≤)?{SPACE}*[+−-]?"
 _SPACES = " \u00a0\u202f'’"  # separate thousands, and never decimals
 
 
 def _spelling(mark: Mark, thousands: str) -> str:
     whole = rf"(?:[0-9]*|[1-9][0-9]{{0,2}}(?:[{thousands}{_SPACES}][0-9]{{3}})+)"
-    return rf"{_SIGN}{whole}(?:[{mark}][0-9]*)?(?:[eE][+-]?[0-9]+)?"
+    number = rf"[+−-]?{whole}(?:[{mark}][0-9]*)?(?:e[+-]?[0-9]+)?"
+    return f"(?i:{number}|{below_limit(number)}|{above_limit(number)}|{estimated(number)})"
 
 
 _SPELLINGS: dict[Mark, str] = {".": _spelling(".", ","), ",": _spelling(",", ".")}
@@ -84,4 +84,5 @@ def plain_numerals(
         fits["."] &= ~text.str.contains(",", regex=False)
     thousands = "," if mark == "." else "."
     plain = text.str.replace(f"[{thousands}{_SPACES}]", "", regex=True).str.replace(",", ".")
-    return plain.where(fits[mark], text)
+    marked = text.str.contains(f"[,.]|[0-9][{_SPACES}][0-9]")  # a level such as "> 65" stays so
+    return plain.where(fits[mark] & marked, text)

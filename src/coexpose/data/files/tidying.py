@@ -21,6 +21,7 @@ from coexpose.data.dates import AmbiguousDatesError, DateOrder, parse_dates
 from coexpose.data.files.numerals import CODE, Mark, are_dotted_ids, marks_shown, plain_numerals
 from coexpose.data.long_columns import by_column
 from coexpose.errors import CoexposeWarning, InputError
+from coexpose.wording import quoted, suggestion
 
 _DATE = (
     r"(?i)([a-z]+\W+)?"  # a weekday
@@ -28,11 +29,28 @@ _DATE = (
 )
 
 
+def with_exact_names(na: Any, columns: Collection[str]) -> Any:
+    """`na` with each column under the files' own name, where an exact one beats another case."""
+    if not isinstance(na, Mapping):
+        return na
+    marks: dict[str, list[Any]] = {}
+    for key, own in na.items():
+        wanted = str(key)
+        names = [name for name in columns if name_key(name) == name_key(wanted)]
+        if wanted == "*" or wanted in names:
+            names = [wanted]
+        if not names:
+            raise InputError(f"na names {wanted!r}, not a column. {suggestion(wanted, columns)}")
+        if len(names) > 1:
+            raise InputError(f"na names {wanted!r}, which could be {quoted(names)}. Spell out one.")
+        marks.setdefault(names[0], []).extend(as_list(own))
+    return marks
+
+
 def marks_of(na: Any, name: str) -> list[str]:
-    """The user's own missing marks for one column."""
+    """The user's own missing marks for one column. `na` comes from `with_exact_names`."""
     if isinstance(na, Mapping):
-        keys = [key for key in na if name_key(str(key)) in (name_key(name), "*")]
-        na = [mark for key in keys for mark in as_list(na[key])]
+        na = [*na.get(name, []), *na.get("*", [])]
     return [label(mark) for mark in as_list(na)]
 
 
