@@ -9,6 +9,7 @@ import numpy as np
 
 from coexpose.arrays import Array
 from coexpose.data.long_columns import taken
+from coexpose.data.quantiles import published_quantiles
 from coexpose.errors import InputError
 from coexpose.memory import check_memory
 from coexpose.numerics.splines import natural_basis
@@ -169,6 +170,11 @@ class Cohort:
         return len(self.rows)
 
     @property
+    def people(self) -> Array:
+        """(n,) how many people each row stands for, apart from any survey weight."""
+        return np.ones(self.n) if self.frequency is None else self.frequency.values
+
+    @property
     def y(self) -> Array:
         """(n,) outcome on the analysed scale."""
         return self.outcome.analysed
@@ -235,24 +241,19 @@ class Cohort:
             return self.whole.quantiles(probabilities)
         result = np.empty((len(probabilities), len(self.exposures)))
         for j, exposure in enumerate(self.exposures):
-            values, counts = self._counted(self.z[:, j])
-            if self.weights is not None:
-                counts = counts * self.weights.values[~np.isnan(self.z[:, j])]
+            values, people = self._counted(self.z[:, j])
+            weights = self.weights.values[~np.isnan(self.z[:, j])] if self.weights else None
             if exposure.levels:
-                result[:, j] = np.bincount(values.astype(int), counts).argmax()
-            elif self.weights is not None:
-                result[:, j] = np.quantile(
-                    values, probabilities, weights=counts, method="inverted_cdf"
-                )
+                sizes = np.bincount(values.astype(int), people if weights is None else weights)
+                result[:, j] = sizes.argmax()
             else:
-                result[:, j] = counted_quantiles(values, counts, probabilities)
+                result[:, j] = published_quantiles(values, people, probabilities, weights)
         return result
 
     def _counted(self, column: Array) -> tuple[Array, Array]:
         """A column's observed values, and how many people each stands for."""
         seen = ~np.isnan(column)
-        counts = np.ones(self.n) if self.frequency is None else self.frequency.values
-        return (column, counts) if seen.all() else (column[seen], counts[seen])
+        return (column, self.people) if seen.all() else (column[seen], self.people[seen])
 
     def take(self, rows: Array) -> "Cohort":
         """Some rows, as positions or a mask, on the scale and with the quantiles of the whole.
@@ -354,13 +355,3 @@ class Cohort:
         columns = len(self.exposures) + len(self.terms) + 1
         job = f"{method} on {self.n:,} rows"
         check_memory(job, 4 * 8.0 * self.n * columns, "Use fewer columns, or a sample of the rows.")
-
-
-def counted_quantiles(values: Array, counts: Array, probabilities: Array) -> Array:
-    """R's default quantiles (type 7) of `values` repeated `counts` times."""
-    order = np.argsort(values)
-    ends = np.cumsum(counts[order])
-    position = (ends[-1] - 1) * np.asarray(probabilities)
-    below = values[order[np.searchsorted(ends, np.floor(position), side="right")]]
-    above = values[order[np.searchsorted(ends, np.ceil(position), side="right")]]
-    return below + (position % 1) * (above - below)

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from coexpose.arrays import Array
-from coexpose.data.cohort import Cohort, FlowStep, Variable, counted_quantiles
+from coexpose.data.cohort import Cohort, FlowStep, Variable
 from coexpose.data.flow import flow_line
 from coexpose.data.linearisation import means
+from coexpose.data.quantiles import published_quantiles
 from coexpose.summary import Summary
 from coexpose.wording import counted, listed
 
@@ -131,10 +132,8 @@ class _Rows:
         mean = np.average(values, weights=weights)
         variance = np.average((values - mean) ** 2, weights=weights) * n / max(n - 1, 1)
         probabilities = np.array(list(_PERCENTILES.values()))
-        if self.survey_weights is None:
-            quantiles = counted_quantiles(values, weights, probabilities)
-        else:
-            quantiles = np.quantile(values, probabilities, weights=weights, method="inverted_cdf")
+        surveyed = None if self.survey_weights is None else weights
+        quantiles = published_quantiles(values, self.counts[seen], probabilities, surveyed)
         figures = [n, int(self.counts[~seen].sum()), mean, np.sqrt(variance), *quantiles]
         return dict(zip(_SPREAD, figures, strict=True))
 
@@ -252,8 +251,7 @@ def _outcome_line(cohort: Cohort) -> str:
     if not outcome.levels:
         kind = {"gaussian": "continuous", "poisson": "Poisson", "negbin": "negative binomial"}
         return f"Outcome: {outcome.name} ({kind[cohort.family]})."
-    counts = cohort.frequency.values if cohort.frequency else np.ones(cohort.n)
-    events = float(counts @ outcome.values)
+    events = float(cohort.people @ outcome.values)
     event = f"{outcome.name} = {outcome.levels[1]} ({counted(events, 'event')})"
     if cohort.time is None:
         return f"Outcome: {event}."

@@ -9,8 +9,9 @@ import pandas as pd
 
 from coexpose.arrays import Array
 from coexpose.data.cells import as_list, find_level, label, refuse_words
-from coexpose.data.cohort import Transform, Variable, counted_quantiles
+from coexpose.data.cohort import Transform, Variable
 from coexpose.data.detection import measurement
+from coexpose.data.quantiles import counted_quantiles
 from coexpose.data.sizes import check_size
 from coexpose.data.table import Table
 from coexpose.data.terms import Category, Limit, Smooth, Spline, Term

@@ -9,11 +9,12 @@ from scipy import sparse, spatial
 
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
+from coexpose.data.quantiles import inner_range
 
 OVERALL_QUANTILES = np.arange(25, 76, 5) / 100
 QUARTILES = np.array([0.25, 0.5, 0.75])
 # Curves stop short of the extremes, which are unstable and belong to individuals.
-CURVE_RANGE = np.array([0.025, 0.975])
+_CURVE_TAIL = 0.025
 SUPPORT_RADIUS = 0.5  # standard deviations
 
 
@@ -73,18 +74,34 @@ def interactions(cohort: Cohort) -> Contrasts:
     return Contrasts(pd.Index(cohort.names, name="exposure"), profiles, (1, -1, -1, 1))
 
 
+def curve_range(cohort: Cohort) -> Array:
+    """The probabilities between which a curve runs.
+
+    In a small study it starts between the second and third person, since the first may be imputed.
+    """
+    people = (cohort.whole or cohort).people.sum()
+    tail = np.clip(1.5 / (people - 1), _CURVE_TAIL, QUARTILES[0])
+    return np.array([tail, 1 - tail])
+
+
 def _grids(cohort: Cohort, points: int) -> list[tuple[Array, Array]]:
     """For each exposure, where to evaluate it: standardised, and as the user would write it."""
-    lows, highs = cohort.quantiles(CURVE_RANGE)
+    lows, highs = cohort.quantiles(curve_range(cohort))
+    everyone = cohort.whole or cohort  # so that subgroups and imputed copies share a grid
     grids = []
     for j, (exposure, middle) in enumerate(zip(cohort.exposures, median(cohort), strict=True)):
         seen = ~np.isnan(exposure.values)
         values, first = np.unique(exposure.values[seen], return_index=True)
         grid = cohort.z[seen, j][first]
+        known = ~np.isnan(everyone.z[:, j])
+        low, high = inner_range(everyone.z[known, j], everyone.people[known])
         if exposure.levels:
             values = np.array(exposure.levels, dtype=object)[values.astype(int)]
-        elif len(grid) > 5:
-            low, high = (lows[j], highs[j]) if lows[j] < highs[j] else grid[[0, -1]]
+        elif len(grid) <= 5:
+            shown = (grid >= low) & (grid <= high)
+            grid, values = grid[shown], values[shown]
+        else:
+            low, high = (lows[j], highs[j]) if lows[j] < highs[j] else (low, high)
             grid = np.linspace(low, high, points)
             # Every curve is pinned to zero at the median, so the grid should pass through it.
             grid[1 + np.abs(grid[1:-1] - middle).argmin()] = middle

@@ -5,6 +5,7 @@ import pandas as pd
 from scipy import special
 
 from coexpose.arrays import Array
+from coexpose.data.quantiles import published_quantiles
 from coexpose.methods.copula.biomarkers import Biomarkers
 from coexpose.methods.copula.predictive import Predictive
 from coexpose.numerics.estimates import Draws
@@ -73,7 +74,8 @@ class Replicates:
         if levels := self.data.outcomes[j].levels:
             places = np.quantile(seen, percentiles, method="lower").clip(max=len(levels) - 2)
             return np.unique(places)
-        return np.unique(np.quantile(seen, percentiles).clip(self._floor(j)))
+        quantiles = published_quantiles(seen, np.ones(len(seen)), percentiles)
+        return np.unique(quantiles.clip(self._floor(j)))
 
     def margins(self, level: float) -> pd.DataFrame:
         """By (outcome, value): the share at or below the value."""

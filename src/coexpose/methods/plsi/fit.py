@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from coexpose.arrays import Array
+from coexpose.data.quantiles import published_quantiles
 from coexpose.errors import check_whole
 from coexpose.methods.plsi.index import Index, Parameters
 from coexpose.numerics.estimates import Normal
 from coexpose.numerics.multiplicity import FALSE_DISCOVERY_RATE, q_values
 from coexpose.regression.models import family_of, uncertainty_words
 from coexpose.regression.outcomes import NAMES, OutcomeFit
-from coexpose.results.contrasts import CURVE_RANGE
+from coexpose.results.contrasts import curve_range
 from coexpose.results.fit import Exhibit
 from coexpose.results.tables import Scale, add_note, estimate_table
 from coexpose.storage.records import record
@@ -116,7 +117,8 @@ class PlsiFit(OutcomeFit):
         def one(part: int) -> pd.DataFrame:
             index, k = self._locate(part)
             observed = self.cohort.z @ index.unpack(index.estimate).weights
-            low, high = np.quantile(observed, CURVE_RANGE, weights=counts, method="inverted_cdf")
+            ends = curve_range(self.cohort)
+            low, high = published_quantiles(observed, self.cohort.people, ends, counts)
             grid = np.linspace(low, high, points) if low < high else np.linspace(-1, 1, points)
             if low < 0 < high:
                 grid[1 + np.abs(grid[1:-1]).argmin()] = 0.0  # where the band closes
