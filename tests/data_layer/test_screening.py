@@ -53,6 +53,9 @@ def study(data, **options):
         ("lead", [-1] * 100, "-1"),
         ("triglyceride", [555] * 15, "555"),  # within the range of the real values
         ("sbp", [888, 888], "888"),
+        ("sbp", [0] * 5, "0"),
+        ("bmi", [-200] * 70, "-200"),
+        ("age", [1000] * 70, "1000"),
     ],
 )
 def test_every_code_is_named_with_its_rows_and_remedies(name, cells, named):
@@ -103,6 +106,8 @@ def test_real_values_that_are_spelt_like_codes_pass():
     data["education"] = np.resize([1, 2, 3, 4, 6, 7], N)
     data["smoker"] = np.resize([-1, 0, 1, 0, 1], N)
     assert study(data).n == N
+    assert study(people(bmi=[0] * 150)).n == N  # as for a dose that only some were given
+    assert study(people(bmi=[0] * 5), limits={"bmi": 10}).n == N
     unknown = people(education=[9] * 80)  # a level that was kept on purpose
     assert study(unknown, covariates=cx.Category("education")).n == N
 

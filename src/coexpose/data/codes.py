@@ -1,13 +1,13 @@
 """Numbers that stand for "missing", "refused" or "not known", such as 9, 777 or -888.
 
-A number is taken for a code if it is spelt like one, and the column's other values do not explain
-it. `calibration/screening.py` counts the false alarms that the thresholds give.
+A number is taken for a code if it is spelt or piled like one, and the column's other values do not
+explain it. `calibration/screening.py` counts the false alarms that the thresholds give.
 """
 
 import numpy as np
 
 from coexpose.arrays import Array
-from coexpose.data.outliers import origin_of, tail_chance
+from coexpose.data.outliers import few_of, origin_of, tail_chance
 
 _CHANCE = 1e-4
 _NEAREST = 10  # rows or distinct values, which show what is usual near a code
@@ -33,11 +33,12 @@ _LOW = np.union1d(_HIGH, np.arange(1, 10))  # with a minus sign
 def missing_codes(ordered: Array) -> list[float]:
     """The codes among a column's values, which are given in rising order."""
     mirrored = -ordered[::-1]
-    low = [-code for code in _beyond(mirrored, _spelt_as(mirrored, _LOW), negative=True)]
+    suspects = [*_spelt_as(mirrored, _LOW), *_far_pile(mirrored)]
+    low = [0.0 - code for code in _beyond(mirrored, suspects, negative=True)]
     ordered = ordered[np.searchsorted(ordered, max(low, default=-np.inf), "right") :]
     suspects = _spelt_as(ordered, _HIGH)
-    high = _beyond(ordered, suspects, negative=False)
-    within = [code for code in suspects if code not in high and _is_spike(ordered, code)]
+    high = _beyond(ordered, [*suspects, *_far_pile(ordered)], negative=False)
+    within = [code for code in suspects if code not in high and _is_spike(ordered, mirrored, code)]
     return sorted([*low, *within, *high])
 
 
@@ -46,6 +47,20 @@ def _spelt_as(ordered: Array, spellings: Array) -> list[float]:
     both = np.union1d(spellings, spellings.astype(np.float32))
     places = np.searchsorted(ordered, both).clip(max=len(ordered) - 1)
     return both[ordered[places] == both].tolist()
+
+
+def _far_pile(ordered: Array) -> list[float]:
+    """The highest value, if it is a whole number that rows share far beyond a column of amounts.
+
+    Such are 1000 and, in a mirror, -200 or a blood pressure of 0.
+    """
+    values, counts = _highest(ordered, _NEAREST + 1)
+    if len(values) <= _NEAREST or values[0] % 1:
+        return []
+    gap, span = values[0] - values[1], values[1] - ordered[0]
+    if values[0] == 0:  # many zeros are more likely the unexposed
+        return [0.0] if counts[0] <= few_of(len(ordered)) and gap > span / 2 else []
+    return [float(values[0])] if counts[0] >= 3 and gap > span else []
 
 
 def _span(ordered: Array, value: float) -> tuple[int, int]:
@@ -73,16 +88,18 @@ def _stands_apart(others: Array, code: float, count: int, negative: bool) -> boo
     """Whether chance would hardly put `count` rows at `code`, above the rising `others`."""
     if len(others) < 5 or others[0] == others[-1]:
         return False
-    step = _resolution(others)
+    step = -np.diff(_highest(others, 3 * _NEAREST)[0]).max()  # the unit of recording
     gap = code - others[-1]
     empty = gap - step
     nearest = others[-min(_NEAREST, len(others) // 2) - 1 :]
     if gap < (1.5 if code < 10 else 3.5) * step or empty < _CLEAR_GAP * np.diff(nearest).mean():
         return False
+    span = others[-1] - others[0] + step
+    if not negative and gap < span / (3 if count == 1 else 10):
+        return False  # the end of a tail, or a ceiling
     if gap < 5 * step and count > _RARE * (len(others) + count):
         return False  # a common level, after a number that the coding skips
     chance = tail_chance(others, origin_of(others), code) * (step / gap) ** count
-    span = others[-1] - others[0] + step
     # One person of 88 among ages up to 80 may well be real, and changes little.
     if negative or code < 10 or count > 1 or gap > span:
         chance *= np.exp(-_expected_beyond(others, min(empty, span / 2), step))
@@ -100,20 +117,21 @@ def _expected_beyond(ordered: Array, width: float, step: float) -> float:
     return float(last * decay**2)
 
 
-def _resolution(ordered: Array) -> float:
-    """The least difference among the highest distinct values."""
-    distinct = [ordered[-1]]
-    while len(distinct) < 3 * _NEAREST and distinct[-1] > ordered[0]:
-        distinct.append(ordered[np.searchsorted(ordered, distinct[-1]) - 1])
-    return float(-np.diff(distinct).max())
+def _highest(ordered: Array, most: int) -> tuple[Array, Array]:
+    """The highest distinct values, falling, and how many rows hold each. Quick in a long column."""
+    starts = [len(ordered)]
+    while len(starts) <= most and starts[-1] > 0:
+        starts.append(int(np.searchsorted(ordered, ordered[starts[-1] - 1])))
+    return ordered[starts[1:]], -np.diff(starts)
 
 
-def _is_spike(ordered: Array, code: float) -> bool:
-    """Whether a code within the upper half of the values is far commoner than those around it."""
+def _is_spike(ordered: Array, mirrored: Array, code: float) -> bool:
+    """Whether a code among the higher values is far commoner than those around it."""
     start, stop = _span(ordered, code)
-    ceiling = stop == len(ordered) and code < 100
-    if code < 10 or ceiling or stop - start < _SPIKE or 2 * start < len(ordered) - stop:
+    count, higher = stop - start, len(ordered) - stop
+    is_ceiling = not higher and code < 100
+    if code < 10 or is_ceiling or count < _SPIKE or start < higher / 2:
         return False
-    below = np.unique(ordered[:start], return_counts=True)[1][-_NEAREST:]
-    above = np.unique(ordered[stop:], return_counts=True)[1][:_NEAREST]
-    return len(below) == _NEAREST and stop - start >= _SPIKE * np.r_[below, above].max()
+    below = _highest(ordered[:start], _NEAREST)[1]
+    above = _highest(mirrored[:higher], _NEAREST)[1]
+    return len(below) == _NEAREST and count >= _SPIKE * np.r_[below, above].max()

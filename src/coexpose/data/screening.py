@@ -63,52 +63,42 @@ class Screen:
                 )
         return [doubt for doubt in doubts if doubt]
 
-    def refuse_codes(self, variables: Iterable[Variable | None], rows: Array) -> None:
-        """Refuse codes for missing. `variables` span the table, and `rows` are those analysed."""
-        found = by_column(lambda v: self._codes(v, rows), self.doubted(variables), len(rows))
-        findings = [finding for finding in found if finding]
-        if not findings:
-            return
-        marks = {f.name: list(map(_spelt, f.values)) for f in findings[:_MOST_COLUMNS]}
-        in_python = ", ".join(f"{name!r}: [{', '.join(own)}]" for name, own in marks.items())
-        options = " ".join(f"{name}={mark}" for name, own in marks.items() for mark in own)
-        raise InputError(
-            f"{_stated(findings)}. Such values look like codes for missing. Blank them, or use "
-            f"cx.read(..., na={{{in_python}}}) (--na {options}). " + trust_remedy(marks)
-        )
-
-    def refuse_outliers(
-        self, variables: Iterable[Variable | None], rows: Array, rankable: Collection[str] = ()
+    def refuse_values(
+        self,
+        variables: Iterable[Variable | None],
+        rows: Array,
+        *,
+        may_lie_far: Collection[str] = (),
+        rankable: Collection[str] = (),
     ) -> tuple[str, ...]:
-        """Refuse values so far out that they would decide the result.
+        """Refuse codes for missing, and values so far out that they would decide the result.
 
-        The columns in `rankable` may be meant for a method that sees only their ranks. Unless
-        their outliers are gross, they get a warning, and their names are returned.
+        variables: over the whole table, of which `rows` are the positions that are analysed.
+        may_lie_far: the columns that are screened only for codes.
+        rankable: those that may be meant for a method that sees only their ranks. Unless their
+            outliers are gross, they get a warning, and their names are returned.
         """
-        found = by_column(lambda v: _outliers(v, rows), self.doubted(variables), len(rows))
-        findings = [finding for finding in found if finding]
-        if not findings:
-            return ()
-        names = tuple(finding.name for finding in findings)
-        message = (
-            f"{_stated(findings)}. Such values lie so far from the rest that they would decide "
-            "the result. Look for a slipped unit or decimal mark, and correct them; or blank "
-            "them, with cx.read(..., na=...) (--na). A skewed column may need `log`. "
-            + trust_remedy(names[:_MOST_COLUMNS])
-        )
-        if any(finding.gross or finding.name not in rankable for finding in findings):
-            raise InputError(message)
-        only = " Until then only qgcomp and wqs, which use quantiles, will fit the study."
-        warnings.warn(message + only, CoexposeWarning, stacklevel=4)
-        return names
 
-    def _codes(self, variable: Variable, rows: Array) -> _Finding | None:
-        numbers = self._as_written(variable)
-        ordered = _ordered(numbers, rows)
-        codes = missing_codes(ordered) if len(ordered) else []
-        if codes and variable.levels and not _follow_levels(ordered, codes):
-            return None
-        return _Finding(variable.name, codes, _marked(numbers, codes, rows)) if codes else None
+        def examine(variable: Variable) -> tuple[_Finding | None, _Finding | None]:
+            written = self._as_written(variable)
+            ordered = _ordered(written, rows)
+            codes = _codes(variable, written, ordered, rows)
+            if codes or variable.levels or variable.name in may_lie_far:
+                return codes, None
+            if variable.limits is not None:
+                ordered = _ordered(variable.values, rows)
+            return None, _outliers(variable, ordered, rows)
+
+        found = by_column(examine, self.doubted(variables), len(rows))
+        if coded := [codes for codes, _ in found if codes]:
+            raise InputError(_of_codes(coded))
+        outlying = [far for _, far in found if far]
+        if any(far.gross or far.name not in rankable for far in outlying):
+            raise InputError(_of_outliers(outlying))
+        if outlying:
+            only = " Until then only qgcomp and wqs, which use quantiles, will fit the study."
+            warnings.warn(_of_outliers(outlying) + only, CoexposeWarning, stacklevel=5)
+        return tuple(far.name for far in outlying)
 
     def _as_written(self, variable: Variable) -> Array:
         """(n,) the numbers in the table's cells, before any was taken for a level or non-detect."""
@@ -120,7 +110,15 @@ class Screen:
         if variable.limits is None:
             return variable.values
         cells = self.table.cells(variable.name)
-        return np.where(cells.censored | variable.above, np.nan, cells.values)
+        zero_for_non_detect = variable.below & (cells.values == 0)
+        return np.where(cells.censored | variable.above | zero_for_non_detect, np.nan, cells.values)
+
+
+def _codes(variable: Variable, written: Array, ordered: Array, rows: Array) -> _Finding | None:
+    codes = missing_codes(ordered) if len(ordered) else []
+    if not codes or (variable.levels and not _follow_levels(ordered, codes)):
+        return None
+    return _Finding(variable.name, codes, _marked(written, codes, rows))
 
 
 def _follow_levels(ordered: Array, codes: list[float]) -> bool:
@@ -130,10 +128,7 @@ def _follow_levels(ordered: Array, codes: list[float]) -> bool:
     return bool(coded.mean() < _RARE_LEVEL and len(levels) > np.ptp(levels) / 2)
 
 
-def _outliers(variable: Variable, rows: Array) -> _Finding | None:
-    if variable.levels:
-        return None
-    ordered = _ordered(variable.values, rows)
+def _outliers(variable: Variable, ordered: Array, rows: Array) -> _Finding | None:
     if not len(ordered) or max(-ordered[0], ordered[-1]) > _LARGEST:
         return None
     least = ordered[0]
@@ -158,6 +153,25 @@ def _marked(values: Array, wanted: list[float], rows: Array) -> Array:
     marked = np.zeros(len(values), dtype=bool)
     marked[rows] = np.isin(values[rows], wanted)
     return marked
+
+
+def _of_codes(findings: list[_Finding]) -> str:
+    marks = {own.name: list(map(_spelt, own.values)) for own in findings[:_MOST_COLUMNS]}
+    in_python = ", ".join(f"{name!r}: [{', '.join(own)}]" for name, own in marks.items())
+    options = " ".join(f"{name}={mark}" for name, own in marks.items() for mark in own)
+    return (
+        f"{_stated(findings)}. Such values look like codes for missing. Blank them, or use "
+        f"cx.read(..., na={{{in_python}}}) (--na {options}). {trust_remedy(marks)}"
+    )
+
+
+def _of_outliers(findings: list[_Finding]) -> str:
+    return (
+        f"{_stated(findings)}. Such values lie so far from the rest that they would decide the "
+        "result. Look for a slipped unit or decimal mark, and correct them; or blank them, with "
+        "cx.read(..., na=...) (--na). A skewed column may need `log`. "
+        + trust_remedy(own.name for own in findings[:_MOST_COLUMNS])
+    )
 
 
 def _stated(findings: list[_Finding]) -> str:

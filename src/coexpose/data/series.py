@@ -179,8 +179,7 @@ def _screen(
         values[rows] = variable.values
         spanning.append(replace(variable, values=values))
     for own in places.values():
-        screen.refuse_codes(spanning, rows[own])
-        screen.refuse_outliers(spanning, rows[own])
+        screen.refuse_values(spanning, rows[own])
 
 
 def _counts(table: Table, name: str, notes: list[str]) -> Variable:

@@ -137,10 +137,9 @@ class Study:
             flow.drop_missing(roles.values())
             kept, positions = flow.kept, np.flatnonzero(flow.kept)
 
-            screen.refuse_codes([*response.columns, *z, *x, *_amounts(roles)], positions)
+            outlying = _screen_values(screen, response, z, x, roles, positions)
             imputed = [v.name for v in (*z, *x) if missing == "impute"]
             blanks = screen.refuse_limits([response.variable, *z, *x], limits, imputed)
-            outlying = _screen_outliers(screen, response, z, x, roles["offset"], positions)
             if roles["subject"] and roles["visit"]:
                 refuse_repeated_visits(roles["subject"], roles["visit"], kept)
             if levels := roles.pop("modifier"):
@@ -293,27 +292,30 @@ def _refuse_two_roles(
             raise InputError(f"{quoted(sorted(names))} cannot be both {roles}. Keep one role.")
 
 
-def _amounts(roles: Mapping[str, Variable | None]) -> list[Variable | None]:
-    """The roles that may hold a code. Ids and counts of rows can be any number."""
-    return [roles["offset"], roles["visit"], roles["modifier"]]
-
-
-def _screen_outliers(
+def _screen_values(
     screen: Screen,
     response: Outcome,
     exposures: Sequence[Variable],
     covariates: Sequence[Variable],
-    offset: Variable | None,
+    roles: Mapping[str, Variable | None],
     rows: Array,
 ) -> tuple[str, ...]:
-    """Refuse outliers. The exposures that are returned suit only the quantile methods."""
-    outcome = response.variable
+    """Refuse codes and outliers. The exposures that are returned suit only the quantile methods."""
+    offset = roles["offset"]
+    # Ids and frequencies can be any number. Follow-up matters only by its order.
+    others = [response.time, response.entry, offset, roles["visit"], roles["modifier"]]
+    may_lie_far = {v.name for v in others if v} - {v.name for v in (*exposures, *covariates)}
     if offset is not None and response.family != "gaussian":
-        # A large population explains a large count, so only ordinary ones are compared.
-        ordinary = offset.values <= np.quantile(offset.values[rows], 0.95)
-        outcome = replace(outcome, values=np.where(ordinary, outcome.values, np.nan))
-    rankable = [exposure.name for exposure in exposures if exposure.transform == "none"]
-    return screen.refuse_outliers([outcome, *exposures, *covariates], rows, rankable)
+        # A large population explains a large count, so the largest are not held against the rest.
+        usual = offset.values[rows] <= np.quantile(offset.values[rows], 0.95)
+        screen.refuse_values([response.variable], rows[usual])
+        may_lie_far.add(response.variable.name)
+    return screen.refuse_values(
+        [*others, response.variable, *exposures, *covariates],
+        rows,
+        may_lie_far=may_lie_far,
+        rankable=[exposure.name for exposure in exposures if exposure.transform == "none"],
+    )
 
 
 def _exposure(

@@ -239,10 +239,9 @@ def _screened(
 ) -> list[str]:
     """Screen the outcomes, each with its margin, and the covariates. Any doubts are returned."""
     rows, y = np.flatnonzero(kept), [variable for variable, _ in outcomes]
-    screen.refuse_codes([*y, *covariates], rows)
+    heavy_tailed = [variable.name for variable, margin in outcomes if margin == "t"]
+    screen.refuse_values([*y, *covariates], rows, may_lie_far=heavy_tailed)
     doubts = screen.refuse_limits([*y, *covariates], limits, [variable.name for variable in y])
-    # A t margin is there for outliers.
-    screen.refuse_outliers([*(v for v, margin in outcomes if margin != "t"), *covariates], rows)
     for doubt in doubts:
         warnings.warn(doubt, CoexposeWarning, stacklevel=4)
     return doubts
