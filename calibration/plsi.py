@@ -90,6 +90,7 @@ def simulate(outcome, link, rng):
         data = data.iloc[who].reset_index(drop=True).assign(id=who, visit=when + 1, y=y[who, when])
         roles |= {"subject": "id", "visit": "visit"}
         options = {"ar1": outcome == "ar1"}
+    roles["trust"] = "y" if "y" in data else ()  # a steep link makes wild outcomes
     return cx.Study(data, exposures=exposures, covariates=list(COVARIATES), **roles), options
 
 
