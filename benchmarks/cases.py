@@ -13,6 +13,7 @@ ROWS = {"small": 200, "usual": 2_000, "large": 20_000}
 DAYS = {"small": 365, "usual": 1_826, "large": 18_262}
 COVARIATES = ["sex", "region", "schooling", "smoking", "bmi", "diet*"]
 SAMPLERS = ("bkmr", "npb", "profiles", "copula")
+WILD = "x7"  # its heavy tail reaches 10,000 times the median in the small table
 PATIENCE = 30  # seconds, after which chains are stopped
 FLOOR = 0.6  # of x10, which a third of the people are at
 
@@ -71,7 +72,8 @@ def days(n):
 
 
 def study(file, outcome="y", **options):
-    return cx.Study(file, outcome, "x*", [cx.Spline("age", 3), *COVARIATES], log="x*", **options)
+    covariates = [cx.Spline("age", 3), *COVARIATES]
+    return cx.Study(file, outcome, "x*", covariates, log="x*", trust=WILD, **options)
 
 
 def series(file):
@@ -110,7 +112,7 @@ class Case:
 
 
 ADJUSTED = f"--covariates {' '.join(COVARIATES)} --spline age=3"
-MIXTURE = f"--exposures x* --log x* {ADJUSTED}"
+MIXTURE = f"--exposures x* --log x* --trust {WILD} {ADJUSTED}"
 SERIES = "series --date date --outcome deaths --exposures pm no2 --smooth temperature humidity"
 
 
