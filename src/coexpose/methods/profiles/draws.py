@@ -111,7 +111,7 @@ class MixtureOfProfiles(MixtureFit):
         responses = partial(self._cluster_responses, self.cohort.z)
         rng = stream(self.posterior.seed, TRENDS_STREAM)
         with one_blas_thread():
-            return trends.Trends.of(self.cohort, responses, self.variance, rng)
+            return trends.Trends.of(self.cohort, responses, self.variance, self.precision, rng)
 
     def predict(
         self, rows: Any = None, *, covariates: bool = False, level: float = 0.95

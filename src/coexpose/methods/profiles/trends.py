@@ -19,6 +19,7 @@ from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort, Variable
 from coexpose.methods.profiles.coding import fences
 from coexpose.numerics.estimates import Normal
+from coexpose.numerics.families import Gaussian
 from coexpose.regression.models import family_of
 from coexpose.regression.robust import allowance_for, robust_uncertainty
 from coexpose.regression.variance import Variance
@@ -41,9 +42,13 @@ class Trends:
         cohort: Cohort,
         responses: Callable[[], Iterator[Array]],
         variance: Variance,
+        precision: Array | None,
         rng: np.random.Generator,
     ) -> Self:
-        """`responses()` yields m_s at the cohort's rows, some draws at a time."""
+        """`responses()` yields m_s at the cohort's rows, some draws at a time.
+
+        `precision` (n,) holds any weights that the sampler gave the rows.
+        """
         total, draws = np.zeros(cohort.n), 0
         for some in responses():
             total += some.sum(axis=0)
@@ -58,13 +63,16 @@ class Trends:
         scales[0] = cohort.y.std() if cohort.family == "gaussian" else 1.0
         own = np.nan_to_num((own - centres) / scales)
         design = np.hstack([own, working_columns(cohort, exposures=False)])
-        slopes = _regression(cohort, design, mean, variance).sample(rng, draws)
+        weights = np.ones(cohort.n) if precision is None else precision
+        slopes = _not_amplified(_regression(cohort, design, mean, weights, variance))
+        slopes_drawn = slopes.sample(rng, draws).values
 
         # The regression has its own error, so the part of each draw's that it could fit is removed.
-        gram = design.T @ design + _PRECISION * np.eye(design.shape[1])
-        centred = design - design.mean(axis=0)
-        products = np.vstack([(some - mean) @ centred for some in responses()])
-        errors = slopes.values - slopes.values.mean(axis=0) - np.linalg.solve(gram, products.T).T
+        centred = design - np.average(design, axis=0, weights=weights)
+        weighted = weights[:, None] * centred
+        gram = centred.T @ weighted + _PRECISION * np.eye(design.shape[1])
+        products = np.vstack([(some - mean) @ weighted for some in responses()])
+        errors = slopes_drawn - slopes_drawn.mean(axis=0) - np.linalg.solve(gram, products.T).T
         return cls(cohort, limits, centres, (slopes.mean + errors)[:, : len(scales)] / scales)
 
     def added_to(self, responses: Array, z: Array) -> Array:
@@ -84,10 +92,27 @@ def _columns(cohort: Cohort, limits: Array, z: Array, mean: Array) -> Array:
     return np.hstack(blocks)
 
 
-def _regression(cohort: Cohort, design: Array, mean: Array, variance: Variance) -> Normal:
+def _regression(
+    cohort: Cohort, design: Array, mean: Array, weights: Array, variance: Variance
+) -> Normal:
     offset = mean + (0 if cohort.offset is None else cohort.offset.analysed)
     family = family_of(replace(cohort, offset=Variable("the clusters' response", offset)))
+    if cohort.family == "gaussian":
+        roots = np.sqrt(weights)
+        design, family = roots[:, None] * design, Gaussian(roots * (cohort.y - offset))
     solution = ridge(design, family, _PRECISION)
     if allowance_for(cohort, solution, variance, robust=False).needed:
         return robust_uncertainty(cohort, solution)
     return Normal.from_covariance(solution.coefficients, solution.covariance)
+
+
+def _not_amplified(slopes: Normal) -> Normal:
+    """With the first slope at most zero, and the others moved as they covary with it.
+
+    The clusters were fitted to this same outcome, so a positive slope would magnify their noise.
+    """
+    covariances = slopes.root[:, 0] @ slopes.root
+    excess = max(slopes.mean[0], 0.0)
+    if excess == 0:
+        return slopes
+    return replace(slopes, mean=slopes.mean - excess * covariances / covariances[0])
