@@ -12,6 +12,7 @@ from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort, Variable
 from coexpose.errors import InputError, check_between, check_choice, check_whole
 from coexpose.lab.people import Population
+from coexpose.lab.realistic import Truth, random_truth
 from coexpose.sampling.parallel import stream
 
 Function = Callable[[Array], Array]
@@ -58,7 +59,7 @@ def _index(x: Array) -> Array:
 
 
 class _Shape(NamedTuple):
-    function: Function
+    function: Function | None  # None where each data set draws its own
     active: int | None  # None for three exposures in four
     products: Pairs = ()
 
@@ -70,6 +71,7 @@ _SHAPES = {
     "null": _Shape(_null, 0),
     "weak": _Shape(_weak, None),
     "index": _Shape(_index, 3, ((0, 1), (0, 2), (1, 2))),
+    "realistic": _Shape(None, 1),
 }
 
 
@@ -77,8 +79,8 @@ _SHAPES = {
 class Scenario:
     """How data sets are drawn: outcome = effect * function(active exposures) + covariates + noise.
 
-    function: "linear", "nonlinear", "profiles", "null", "weak", "index", or your own, from an
-        (n, active) array of standardised exposures to n values.
+    function: "linear", "nonlinear", "profiles", "null", "weak", "index", "realistic", or your
+        own, from an (n, active) array of standardised exposures to n values.
     active, products: for your own function, how many exposures it takes, and the pairs of its
         columns that interact, counted from 0.
     effect, noise: the multiple of the function; the SD of a Gaussian outcome's errors.
@@ -175,6 +177,7 @@ class DataSet(NamedTuple):
     chosen: Array  # the positions of the function's exposures, in its order
     active: Array  # (p,) true for an exposure that matters
     products: Array  # (p, p) true above the diagonal for a pair that interacts
+    truth: Truth | None = None  # of the realistic scenario, before `effect` multiplies it
 
 
 def draw(people: Population, scenario: Scenario, seed: int, replicate: int) -> DataSet:
@@ -182,8 +185,15 @@ def draw(people: Population, scenario: Scenario, seed: int, replicate: int) -> D
     rng = stream(seed, *scenario.key(replicate))
     cohort = people.sample(rng, scenario.n, scenario.exposures)
     (n, p), q = cohort.z.shape, cohort.x.shape[1]
-    chosen = rng.permutation(p)[: scenario.count_active(p)]
-    h = scenario.effect * _evaluate(scenario, cohort.z[:, chosen])
+    function, truth = scenario.shape.function, None
+    if function is None:
+        truth = random_truth(rng, cohort.z)
+        chosen, pairs = truth.acting, truth.pairs
+        h = scenario.effect * truth(cohort.z)
+    else:
+        chosen = rng.permutation(p)[: scenario.count_active(p)]
+        pairs = [tuple(chosen[list(pair)]) for pair in scenario.shape.products]
+        h = scenario.effect * _evaluate(scenario.label, function, cohort.z[:, chosen])
     adjustment = cohort.x @ rng.standard_normal(q)
     if scenario.family == "gaussian":
         y = h + adjustment + scenario.noise * rng.standard_normal(n)
@@ -195,16 +205,16 @@ def draw(people: Population, scenario: Scenario, seed: int, replicate: int) -> D
     active, products = np.zeros(p, bool), np.zeros((p, p), bool)
     if scenario.effect != 0:
         active[chosen] = True
-        for pair in scenario.shape.products:
-            products[tuple(np.sort(chosen[list(pair)]))] = True
-    return DataSet(cohort, h, chosen, active, products)
+        for pair in pairs:
+            products[min(pair), max(pair)] = True
+    return DataSet(cohort, h, chosen, active, products, truth)
 
 
-def _evaluate(scenario: Scenario, x: Array) -> Array:
-    h = np.asarray(scenario.shape.function(x), dtype=float)
+def _evaluate(label: str, function: Function, x: Array) -> Array:
+    h = np.asarray(function(x), dtype=float)
     if h.shape != (len(x),) or not np.isfinite(h).all():
         raise InputError(
-            f"The function of {scenario.label!r} returned shape {h.shape}, with "
+            f"The function of {label!r} returned shape {h.shape}, with "
             f"{np.sum(~np.isfinite(h))} values that are not finite. It must return one finite "
             f"number for each of the {len(x)} rows, whose exposures are standardised."
         )
