@@ -1,4 +1,4 @@
-"""Slow checks of `cx.bkmr`: python -m calibration.bkmr scenarios|weak|ranks|large [names]."""
+"""Slow checks of `cx.bkmr`: python -m calibration.bkmr scenarios|ranks|large [names]."""
 
 import sys
 import warnings
@@ -34,15 +34,14 @@ def people():
     return Population.of(cx.Study(DATA / "sim_h1.csv", "y", "z*", "w*").cohort)
 
 
-def scenarios(*priors):
-    """Under presets, or "smooth" for the default without its roughness."""
-    for label in priors or ("default", "smooth"):
-        prior = cx.BkmrPrior(rough=False) if label == "smooth" else label
+def scenarios(n=None, replicates=REPLICATES, *effects):
+    """The paper's three responses, on its 153 people or on `n` like them."""
+    for chosen in effects or ("calibrated", "selected"):
         for name in PAPER_SCENARIOS:
             rows, population = [], people()
-            for replicate in range(REPLICATES):
-                data = draw(population, cx.Scenario(name), 2, replicate)
-                fit = cx.bkmr(data.cohort, prior=prior, seed=replicate, **SHORT)
+            for replicate in range(int(replicates)):
+                data = draw(population, cx.Scenario(name, n=n and int(n)), 2, replicate)
+                fit = cx.bkmr(data.cohort, effects=chosen, seed=replicate, **SHORT)
                 h, selected = fit.predict(), fit.importance()["selected"].to_numpy()
                 rows.append(
                     {
@@ -52,23 +51,10 @@ def scenarios(*priors):
                         "RMSE": np.sqrt(((h["estimate"] - data.h) ** 2).mean()),
                     }
                 )
-            report(f"{label}, {name}", rows)
+            report(f"{chosen}, {name}", rows)
 
 
-def weak(*slopes):
-    """Every exposure has the same small slope, in residual SDs per SD."""
-    population = people()
-    for slope in map(float, slopes or (0.05, 0.1, 0.2)):
-        rows, scenario = [], cx.Scenario(lambda x: x.sum(axis=1), active=7, effect=slope)
-        for replicate in range(REPLICATES):
-            cohort = draw(population, scenario, 2, replicate).cohort
-            truth = slope * np.diff(cohort.quantiles(np.array([0.5, 0.75])), axis=0).sum()
-            row = cx.bkmr(cohort, seed=replicate, **SHORT).overall().loc[0.75]
-            covered = row["lower"] < truth < row["upper"]
-            rows.append({"coverage": covered, "estimate / truth": row["estimate"] / truth})
-        report(f"slopes of {slope}", rows)
-
-
+AS_SAMPLED = {"effects": "selected", "variance": "constant"}
 PROPER = cx.BkmrPrior(
     inclusion=(2, 1),
     slab="gamma",
@@ -76,10 +62,8 @@ PROPER = cx.BkmrPrior(
     kernel_variance=(3, 2),
     subject_variance=(3, 6),
     residual_precision=(4, 4),
-    shared_slope=0,
     intercept=False,
     scale_outcome=False,
-    rough=False,
 )
 
 
@@ -118,7 +102,7 @@ def ranks(*families):
                 study, *truths = from_the_prior(family, len(found) % 2, rng)
             except cx.InputError:  # a constant outcome; choosing by the data keeps ranks uniform
                 continue
-            fit = cx.bkmr(study, link=link, prior=PROPER, seed=len(found), **SHORT)
+            fit = cx.bkmr(study, link=link, prior=PROPER, seed=len(found), **AS_SAMPLED, **SHORT)
             h, chains = fit.response(study.cohort.z[:2]).values, fit.posterior
             draws = [chains.pooled("r")[:, 0], chains.pooled("lambda"), h[:, 0] - h[:, 1]]
             gaps = [values - truth for values, truth in zip(draws, truths, strict=True)]
@@ -151,14 +135,12 @@ def large_study(case, n=3_000):
 
 def exact_moments(working, theta, rows, weights):
     """The dense log-likelihood, and the contrasts' means and variances given theta."""
-    value, normal, factor, white = dense_likelihood(working, theta, 0.0)
+    value, normal, factor, white = dense_likelihood(working, theta)
     upper, variance = np.triu(normal)[:-1, :-1], theta[-2]
     beta = solve_triangular(upper, normal[:-1, -1])
     cross = variance * weights @ kernel(theta, 0.0, rows, working.z)
     pulls = solve_triangular(factor, cross.T, trans="T", check_finite=False)
-    direct = np.zeros((len(beta), len(weights)))
-    direct[-1] = weights @ rows.sum(axis=0) * working.border[-2, 0] / working.z[:, 0].sum()
-    left = direct - white[:-1] @ pulls
+    left = -white[:-1] @ pulls
     spread = variance * np.diag(weights @ kernel(theta, 0.0, rows, rows) @ weights.T)
     spread = spread - (pulls**2).sum(0) + (solve_triangular(upper, left, trans="T") ** 2).sum(0)
     sigma2 = (working.rate + normal[-1, -1] ** 2 / 2) / (working.shape - 1)
@@ -169,17 +151,15 @@ def approximate_moments(route, theta, rows, weights, rng):
     """The same from the likelihood that the chains used, by its own draws."""
     working, given, half = route.working, route.conditional(theta), 200
     sigma = np.sqrt((working.rate + given.normal[-1, -1] ** 2 / 2) / (working.shape - 1))
-    noise = sigma * rng.standard_normal((half, given.noise_size + 1))
+    noise = sigma * rng.standard_normal((half, given.noise_size))
     noise = np.vstack([noise, -noise])
-    slope = (given.normal[-2, -1] + noise[:, -1]) / given.normal[-2, -2]
-    draws = given.draw(noise[:, :-1], np.column_stack([-slope, np.ones(2 * half)]))
+    draws = given.draw(noise, np.ones(2 * half))
     if route.pivots is None:
         features = route.terms.at(rows)
     else:
         factor = pivot_factor(theta, route.pivots)
         features = cho_solve((factor, False), kernel(theta, 0.0, route.pivots, rows))
-    shared = weights @ rows.sum(axis=0) * working.border[-2, 0] / working.z[:, 0].sum()
-    effects = draws[:, len(working.border) - 2 :] @ (features @ weights.T) + np.outer(slope, shared)
+    effects = draws[:, len(working.border) - 1 :] @ (features @ weights.T)
     return given.value, effects.mean(axis=0), effects.var(axis=0)
 
 
@@ -215,7 +195,7 @@ def large(*cases):
     """
     for case in cases or ("sigmoid", "step", "lognormal", "correlated", "twelve"):
         study, relay, rng = large_study(case), Relay(), np.random.default_rng(1)
-        fit, cohort = cx.bkmr(study, seed=1, jobs=1, relay=relay), study.cohort
+        fit, cohort = cx.bkmr(study, seed=1, jobs=1, relay=relay, **AS_SAMPLED), study.cohort
         route = relay.finished[-1][0].route
         r, variance = fit.posterior.pooled("r", 500), fit.posterior.pooled("lambda", 500)
         thetas = np.column_stack([r, variance, np.zeros(len(r))])
@@ -247,6 +227,6 @@ def large(*cases):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", cx.CoexposeWarning)
-    checks = {check.__name__: check for check in (scenarios, weak, ranks, large)}
+    checks = {check.__name__: check for check in (scenarios, ranks, large)}
     with one_blas_thread():
         checks[sys.argv[1]](*sys.argv[2:])

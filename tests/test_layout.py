@@ -12,8 +12,8 @@ PACKAGE = Path(cx.__file__).parent
 FILES = sorted(PACKAGE.rglob("*.py"))
 LAYERS = [
     *("caching", "errors", "arrays", "wording", "memory", "summary", "storage", "numerics"),
-    *("data", "sampling", "results", "figures", "regression", "survey", "imputation", "composite"),
-    *("methods", "demo", "lab", "loading", "reporting", "cli"),
+    *("data", "sampling", "results", "figures", "regression", "survey", "anova", "imputation"),
+    *("composite", "methods", "demo", "lab", "loading", "reporting", "cli"),
 ]
 
 

@@ -120,3 +120,14 @@ def test_trust_and_both_limits_reach_the_study_and_are_recorded(run):
     assert f"below the limit: lead ({below.sum()})" in first
     assert f"above the limit: lead ({above.sum()})" in first
     assert run("describe --config first/analysis.toml --out second").out.startswith(first[:1000])
+
+
+def test_a_file_that_sets_a_removed_field_opens_and_says_what_replaced_it(run):
+    Path("a.toml").write_text(
+        'data = "cohort.csv"\noutcome = "sbp"\nexposures = ["lead"]\ndraws = 10\nout = "out"\n'
+        'set = ["bkmr.prior.shared_slope=0", "bkmr.prior.rough=false", "bkmr.prior.slab_limit=50"]'
+    )
+    told = run("fit --config a.toml").err
+    assert "sets bkmr.prior.shared_slope, which is ignored: calibrated effects" in told
+    assert "sets bkmr.prior.rough" in told
+    assert cx.load("out/bkmr.nc").prior.slab_limit == 50

@@ -37,6 +37,12 @@ def study(outcome="sbp", **options):
     return cx.Study(people(), outcome, METALS, ["age", "sex"], log=METALS, **options)
 
 
+def unequal():
+    table = people(170)
+    spread = table["sbp"].sub(table["sbp"].mean()) * (table["age"] / 50) ** 4
+    return cx.Study(table.assign(spread=spread), "spread", METALS[:2], ["age"], log=METALS[:2])
+
+
 def miners():
     followed = cx.Survival("exit", "died", "entry")
     return cx.Study(cx.demo_miners(150, mortality=8), followed, ["radon", "gamma"])
@@ -60,11 +66,13 @@ def biomarkers(**options):
 
 KINDS = {
     "bkmr": lambda: cx.bkmr(study(), **CHAINS),
-    "bkmr-rough": lambda: cx.bkmr(study(), prior=cx.BkmrPrior(rough=True), **CHAINS),
+    "bkmr-rough": lambda: cx.bkmr(study(), effects="selected", **CHAINS),  # saved in format 2
+    "bkmr-calibrated": lambda: cx.bkmr(unequal(), **CHAINS),
     "bkmr-binary": lambda: cx.bkmr(study("hypertension"), **CHAINS),
     "bkmr-basis": lambda: cx.bkmr(cx.Study(people(450), "hypertension", METALS[0]), **CHAINS),
     "bkmr-repeated": lambda: cx.bkmr(study(subject="household"), **CHAINS),
     "npb": lambda: cx.npb(study(), **CHAINS),
+    "npb-calibrated": lambda: cx.npb(unequal(), **CHAINS),
     "npb-survey": lambda: cx.npb(surveyed(), **CHAINS),
     "linear": lambda: cx.linear(study("hypertension"), interactions=True),
     "linear-separate": lambda: cx.linear(study(), one_at_a_time=True),

@@ -14,7 +14,7 @@ from coexpose.survey.fit import tempered
 pytestmark = pytest.mark.filterwarnings("ignore::coexpose.errors.ConvergenceWarning")
 NESTED = cx.Survey("weight", "stratum", "psu", subset="inside")
 OUTCOMES = {"linear": "y", "logistic": "case", "cox": cx.Survival("time", "event")}
-SHORT = {"npb": {"draws": 100}, "bkmr": {"chains": 2, "draws": 60, "warmup": 40, "ess": 100}}
+SHORT = {"npb": {"draws": 100}, "bkmr": {"chains": 2, "draws": 250, "warmup": 40}}
 
 
 def study(data, outcome="y", survey=NESTED):
@@ -66,7 +66,7 @@ def test_copies_of_a_row_in_one_unit_add_no_certainty(simulated):
 
 def test_a_risk_difference_has_an_interval_on_its_own_scale(simulated):
     surveyed = study(simulated("sim_survey"), "case")
-    fit = cx.npb(surveyed, False, seed=1, draws=100)
+    fit = cx.npb(surveyed, False, seed=1, draws=500)
     odds, risks = (fit.overall(scale=scale).loc[0.75] for scale in ("link", "difference"))
     assert_allclose(risks, odds * risks["estimate"] / odds["estimate"], atol=0.2 * risks["se"])
 

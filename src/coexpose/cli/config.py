@@ -12,10 +12,12 @@ from cyclopts import App, ArgumentCollection
 from cyclopts.config import Dict
 
 from coexpose import __version__
+from coexpose.cli.messages import say
 from coexpose.errors import InputError
 
 # These belong to one run on one machine, and do not change the results.
 _NOT_RECORDED = {"config", "force", "out", "jobs", "scheduler", "quiet", "checkpoint"}
+_REMOVED = ("bkmr.prior.shared_slope", "bkmr.prior.rough")  # what earlier files may `set`
 
 
 def from_config(app: App, commands: tuple[str, ...], arguments: ArgumentCollection) -> None:
@@ -35,9 +37,21 @@ def from_config(app: App, commands: tuple[str, ...], arguments: ArgumentCollecti
             )
         if argument is not None and Path in (argument.hint, *get_args(argument.hint)):
             items = [str(path.parent / expanduser(str(item))) for item in items]  # noqa: PTH111
+        if key == "set":
+            items = [item for item in items if _still_exists(str(item), path)]
         if items:
             settings[key] = items[0] if len(items) == 1 else items
     Dict(settings, source=str(path), use_commands_as_keys=False)(app, commands, arguments)
+
+
+def _still_exists(setting: str, path: Path) -> bool:
+    name = setting.partition("=")[0].strip().replace("-", "_")
+    if name in _REMOVED:
+        say(
+            f"Warning: {path} sets {name}, which is ignored: calibrated effects have replaced it. "
+            "For the papers' posterior, without either, use --effects selected."
+        )
+    return name not in _REMOVED
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -30,6 +30,10 @@ class Models:
     "bkmr, for a binary outcome: logit or probit."
     prior: Annotated[str | None, Parameter(metavar="PRESET")] = None
     "A named set of priors, such as bkmr for those of the R package."
+    effects: str | None = None
+    "bkmr, npb: calibrated, whose intervals cover weak effects too, or selected, as in the papers."
+    exact: Annotated[bool | None, Parameter(negative="--no-exact")] = None
+    "bkmr: the exact likelihood, even where a checked approximation is faster."
     interactions: Annotated[bool | None, Parameter(negative="--no-interactions")] = None
     "npb, linear: products of pairs of exposures."
     supervised: Annotated[bool | None, Parameter(negative="--unsupervised")] = None

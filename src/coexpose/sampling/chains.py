@@ -244,7 +244,8 @@ class _Runner:
             if not (run.model == model or alike) or seed not in (None, run.seed):
                 raise InputError(
                     f"The checkpoint {path} is from a run with other data, priors, chains, warm-up "
-                    f"or seed (its seed is {run.seed}). Repeat those, or name a new checkpoint."
+                    f"or seed (its seed is {run.seed}), or from a version whose model differed. "
+                    "It is unchanged. Repeat that run, or name a new checkpoint."
                 )
             return replace(run, model=model)
         seed = choose_seed(seed)

@@ -13,14 +13,10 @@ from coexpose import __version__
 from coexpose.arrays import Array
 from coexpose.errors import InputError
 from coexpose.storage.atomic import write_atomically
+from coexpose.storage.migrations import migrate
 from coexpose.storage.records import rebuild, take_apart
 
-FORMAT_VERSION = 3
-# By record: fields that earlier formats lack, where today's default is not what was meant then.
-_EARLIER: dict[str, dict[str, Any]] = {
-    "bkmr.Prior": {"rough": False},
-    "ImputedFit": {"plain_tables": True},
-}
+FORMAT_VERSION = 4
 _STACKED_BELOW = 100_000  # bytes; stacking makes a copy
 
 
@@ -81,7 +77,7 @@ def read_record(path: str | os.PathLike[str], kind: str, holds: type = object) -
     except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise damaged from error
     try:
-        value = rebuild(json.loads(text, object_hook=_migrate), arrays)
+        value = rebuild(json.loads(text, object_hook=migrate), arrays)
     except (KeyError, TypeError) as error:
         raise InputError(
             f"{source} holds a part that this version does not know ({error}). Upgrade coexpose."
@@ -117,12 +113,6 @@ def _unstacked(variables: Mapping[Any, Any]) -> dict[str, Array]:
         else:
             arrays[name] = values
     return arrays
-
-
-def _migrate(part: dict[str, Any]) -> dict[str, Any]:
-    if part.keys() == {"record", "fields"} and isinstance(part["record"], str):
-        part["fields"] = _EARLIER.get(part["record"], {}) | part["fields"]
-    return part
 
 
 def _digest(text: str, arrays: Mapping[str, Array]) -> str:

@@ -116,9 +116,10 @@ def test_frequencies_that_only_copy_rows_get_a_warning():
 @pytest.mark.parametrize("outcome", ["y", "ill"])
 def test_the_basis_for_large_cohorts_gives_the_exact_posterior(outcome, monkeypatch):
     study = cx.Study(curved(250), outcome, ["a", "b", "c"], ["age"])
-    fit = approximate_and_exact_agree(study, monkeypatch)
-    with pytest.raises(cx.InputError, match="'a' = 50 is far outside"):
-        fit.contrast({"a": 50}, {"a": 0})
+    fits = approximate_and_exact_agree(study, monkeypatch)
+    ours, exact = (fit.contrast(pd.DataFrame({"a": [4.5, 7, 50]}), {"a": 0}) for fit in fits)
+    assert (abs(ours["estimate"] - exact["estimate"]) < 0.5 * exact["se"]).all()
+    np.testing.assert_allclose(ours["se"], exact["se"], rtol=0.3)
 
 
 @pytest.mark.parametrize("subject", [None, "id"])
@@ -127,24 +128,25 @@ def test_pivots_stand_in_for_a_basis_that_is_too_small(subject, monkeypatch, tmp
     study = cx.Study(
         table.assign(y=40 * table["y"]), "y", ["a", "b", "c"], ["age"], subject=subject
     )
-    monkeypatch.setattr(routing, "MOST_TERMS", 30)
-    fit = approximate_and_exact_agree(study, monkeypatch)
+    monkeypatch.setattr(routing, "MOST_TERMS", 20)
+    fit, _ = approximate_and_exact_agree(study, monkeypatch)
     assert fit.h.z.shape[1] < 250
     fit.save(tmp_path / "fit.nc")
     pd.testing.assert_frame_equal(cx.load(tmp_path / "fit.nc").overall(), fit.overall())
 
 
 def approximate_and_exact_agree(study, monkeypatch):
-    exact = cx.bkmr(study, prior=cx.BkmrPrior(rough=False), seed=1, ess=300)
+    exact = cx.bkmr(study, exact=True, effects="selected", seed=1, ess=300)
+    assert exact.error is None
     monkeypatch.setattr(route, "DENSE_ROWS", 100)
-    fit = cx.bkmr(study, seed=1, ess=300)
+    fit = cx.bkmr(study, effects="selected", seed=1, ess=300)
     assert fit.converged
     assert 0 < fit.diagnostics()["approximation_error"].iloc[0] < route.ERROR_LIMIT
     np.testing.assert_allclose(fit.importance()["pip"], exact.importance()["pip"], atol=0.12)
     ours, theirs = fit.predict(), exact.predict()
     assert (abs(ours["estimate"] - theirs["estimate"]) < 0.3 * theirs["se"]).all()
     np.testing.assert_allclose(ours["se"], theirs["se"], rtol=0.2)
-    return fit
+    return fit, exact
 
 
 def test_a_basis_that_cannot_grow_enough_is_not_converged(monkeypatch):
@@ -155,6 +157,11 @@ def test_a_basis_that_cannot_grow_enough_is_not_converged(monkeypatch):
         fit = cx.bkmr(cx.Study(curved(400), "y", ["a", "b", "c"]), **QUICK)
     assert not fit.converged
     assert "too coarse" in fit.summary()
+
+
+def test_too_many_rows_for_the_exact_likelihood_are_refused():
+    with pytest.raises(cx.InputError, match="exact=True takes up to 5,000 rows"):
+        cx.bkmr(cx.Study(curved(5_001), "y", ["a", "b"]), exact=True)
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from coexpose.methods.bkmr.working import Working
 def working_model(seed, n, subjects):
     rng = np.random.default_rng(seed)
     z = rng.normal(size=(3, n))
-    border = np.array([np.ones(n), rng.normal(size=n), z.sum(axis=0) / n, np.sin(z[0]) + z[1]])
+    border = np.array([np.ones(n), rng.normal(size=n), np.sin(z[0]) + z[1]])
     border[-1] += rng.normal(size=n)
     subject = rng.permutation(np.arange(n) % (n // 3)) if subjects else np.empty(0, np.int64)
     return Working(z, rng.uniform(0.5, 2, n), border, subject, (n - 2) / 2, 0.1)
@@ -30,12 +30,12 @@ def plain_kernel(r, roughness, z):
     return np.exp(-np.tensordot(r, (1 - roughness) * d**2 + 2 * roughness * d, 1))
 
 
-def plain_likelihood(working, theta, roughness):
+def plain_likelihood(working, theta):
     roots, subject = np.sqrt(working.weights), working.subject
     shared = theta[-1] * (subject[:, None] == subject) if len(subject) else 0
-    prior = theta[-2] * plain_kernel(theta[:-2], roughness, working.z) + shared
+    prior = theta[-2] * plain_kernel(theta[:-2], 0.0, working.z) + shared
     covariance = np.eye(len(roots)) + prior * np.outer(roots, roots)
-    x, y = (working.border[:-2] * roots).T, working.border[-1] * roots
+    x, y = (working.border[:-1] * roots).T, working.border[-1] * roots
     inverse = np.linalg.inv(covariance)
     information = x.T @ inverse @ x
     residual = y - x @ np.linalg.solve(information, x.T @ inverse @ y)
@@ -56,8 +56,8 @@ def test_the_dense_likelihood_is_the_plain_one(seed, subjects, r, variances, rou
     z = working.z
     plain = plain_kernel(theta[:3], roughness, z)
     np.testing.assert_allclose(kernel(theta, roughness, z, z), plain, atol=1e-12)
-    plain = plain_likelihood(working, theta, roughness)
-    assert dense_likelihood(working, theta, roughness)[0] == pytest.approx(plain)
+    plain = plain_likelihood(working, theta)
+    assert dense_likelihood(working, theta)[0] == pytest.approx(plain)
 
 
 @pytest.mark.parametrize("subjects", [False, True])
@@ -68,7 +68,7 @@ def test_the_basis_and_its_check_approach_the_dense_likelihood(subjects):
     terms, tables = build_basis(working.z, working.weights, states, 0.01, Plan(120, 0.1, 1e-4, 900))
     sums = sum_rows(working, partial(terms.at, splines=terms.splines()))
     for theta in states:
-        exact = dense_likelihood(working, theta, 0.0)[0]
+        exact = dense_likelihood(working, theta)[0]
         selected = select_terms(tables, theta, 1e-7)
         assert reduced_likelihood(working, sums, selected, theta[-1])[0] == pytest.approx(
             exact, abs=0.05
@@ -86,7 +86,7 @@ def test_pivots_that_miss_the_aim_replace_a_basis_beyond_the_limit(aim, most_cos
     states = np.exp(rng.normal([-1, -2, -3, 1, -1], 0.4, (60, 5)))
     first = routing.rough_route(working, states, 0.01, 0, 7)
     chosen = routing.corrected_route(working, states, 0.01, first, 7, aim)
-    exact = [dense_likelihood(working, theta, 0.0)[0] for theta in states]
+    exact = [dense_likelihood(working, theta)[0] for theta in states]
     assert aim < np.std(chosen.values(chosen.fine, states) - exact) < route.ERROR_LIMIT
 
 
@@ -100,5 +100,5 @@ def test_subjects_of_very_different_weight_are_interpolated_closely():
     factor = np.triu(reduced_likelihood(working, sums, selected, 0.5)[1])
     covariance = np.diag(1 / working.weights) + 0.5 * (working.subject[:, None] == working.subject)
     columns = np.vstack([z, working.border])
-    exact = columns @ np.linalg.solve(covariance, columns.T) + np.diag([1, 1, 0, 0, 1, 0])
+    exact = columns @ np.linalg.solve(covariance, columns.T) + np.diag([1, 1, 0, 0, 0])
     np.testing.assert_allclose(np.diag(factor.T @ factor), np.diag(exact), rtol=1e-4)

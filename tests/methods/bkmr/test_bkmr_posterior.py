@@ -22,10 +22,8 @@ PRIOR = cx.BkmrPrior(
     kernel_variance=(3, 3),
     subject_variance=(3, 6),
     residual_precision=(4, 4),
-    shared_slope=0,
     intercept=False,
     scale_outcome=False,
-    rough=False,
 )
 TABLE = pd.DataFrame(
     {
@@ -95,7 +93,13 @@ def test_ten_rows_give_the_posterior_of_importance_sampling(family, subjects):
     options = OUTCOMES[family] | {"subject": "id" if subjects else None}
     study = cx.Study(TABLE, exposures=["a", "b"], **options)
     fit = cx.bkmr(
-        study, link="probit" if family == "probit" else None, prior=PRIOR, seed=1, ess=ESS
+        study,
+        link="probit" if family == "probit" else None,
+        prior=PRIOR,
+        effects="selected",
+        variance="constant",
+        seed=1,
+        ess=ESS,
     )
     found = fit.contrast(TABLE[["a", "b"]][1:], TABLE[["a", "b"]][:1])
     assert fit.converged
@@ -111,10 +115,10 @@ def test_a_flat_likelihood_returns_the_prior(groups, block, reference):
     table = TABLE.assign(c=TABLE["a"] * TABLE["b"])
     cohort = cx.Study(table, "level", ["a", "b", "c"], family="gaussian").cohort
     prior = PRESETS["bkmr"]
-    model = model_of(cohort, prior, probit=False, shared=False)
+    model = model_of(cohort, prior, None, probit=False)
     model = replace(model, working=model.working._replace(z=model.working.z * 1e-12))
     density = density_of(prior, np.array(groups), select=True, subjects=False)
-    sampler = BkmrSampler(cohort, model, density, grouped=False)
+    sampler = BkmrSampler(cohort, model, density, grouped=False, exact=False)
     r = run_chains(sampler, seed=1, ess=3_000).pooled("r")
     found = [(r == 0).all(axis=1).mean(), *(r[:, :2] > 0).mean(axis=0)]
     np.testing.assert_allclose(found, reference("audit_bkmr")[block]["prior"], atol=0.03)

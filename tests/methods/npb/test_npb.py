@@ -77,7 +77,7 @@ def test_the_reference_level_does_not_matter(fit):
 
 def test_a_binary_outcome_gives_log_odds_ratios():
     frame = people(1500)
-    fit = cx.npb(study_of(frame, outcome="sick"), **QUICK)
+    fit = cx.npb(study_of(frame, outcome="sick"), effects="selected", **QUICK)
     z = fit.cohort.z
     true_terms = np.column_stack([z[:, 0] + z[:, 1], z[:, 2] * z[:, 3], fit.cohort.x])
     oracle = sm.Logit(fit.cohort.y, sm.add_constant(true_terms)).fit(disp=0)

@@ -38,7 +38,16 @@ def test_npbr_matches_the_enumeration(simulated, reference, data, spike):
     exact = reference(f"npbr_exact_{data}")[f"{spike}_spike"]
     prior = cx.NpbPrior(spike=spike, covariates="raw", covariate_sd=1)
     study = study_of(simulated(f"sim_{data}"))
-    fit = cx.npb(study, interactions=False, prior=prior, draws=4000, seed=1, jobs=1)
+    fit = cx.npb(
+        study,
+        interactions=False,
+        prior=prior,
+        effects="selected",
+        variance="constant",
+        draws=4000,
+        seed=1,
+        jobs=1,
+    )
     draws, gamma, h = quantities(fit)
     assert_means(draws["included"], exact["pip_beta"])
     assert_means(draws["coefficient"], exact["beta_mean"])

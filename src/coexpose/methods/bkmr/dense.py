@@ -15,7 +15,11 @@ _TAYLOR = tuple(1 / math.factorial(k) for k in range(11, -1, -1))
 
 @njit(cache=True, nogil=True, fastmath=True)
 def _kernel_row(r: Array, roughness: float, point: Array, z: Array, start: int, out: Array) -> None:
-    """The kernel between `point` and the columns of `z` from `start` on. See `roughness`."""
+    """The kernel between `point` and the columns of `z` from `start` on.
+
+    It is exp(-sum of r_j ((1 - w) d_j^2 + 2 w |d_j|)) for a `roughness` w. The model's w is 0, and
+    only fits that were saved in formats 2 and 3 hold another.
+    """
     for k in range(len(out)):
         out[k] = 0.0
     for j in range(len(z)):
@@ -65,9 +69,7 @@ def covariance(z: Array, roots: Array, subject: Array, theta: Array, roughness: 
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def dense_likelihood(
-    working: Working, theta: Array, roughness: float
-) -> tuple[float, Array, Array, Array]:
+def dense_likelihood(working: Working, theta: Array) -> tuple[float, Array, Array, Array]:
     """The log-likelihood, the factor of the border's normal equations, that of the covariance,
     and the whitened border.
     """
@@ -75,7 +77,7 @@ def dense_likelihood(
     roots, white, normal = np.empty(n), np.empty((size, n)), np.zeros((size, size))
     for i in range(n):
         roots[i] = np.sqrt(working.weights[i])
-    factor = covariance(working.z, roots, working.subject, theta, roughness)
+    factor = covariance(working.z, roots, working.subject, theta, 0.0)
     if not factorise(factor):
         return -np.inf, normal, factor, white
     for a in range(size):
@@ -83,7 +85,6 @@ def dense_likelihood(
             white[a, i] = working.border[a, i] * roots[i]
     whiten_rows(factor, white)
     _fill_normal(white, normal)
-    normal[size - 2, size - 2] += 1
     if not factorise(normal):
         return -np.inf, normal, factor, white
     value = collapse(working, normal)

@@ -4,7 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
+from coexpose.anova.calibration import Selecting
+from coexpose.anova.fit import SelectingFit, weighted
+from coexpose.anova.likelihood import Data
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
 from coexpose.errors import InputError
@@ -18,19 +22,19 @@ from coexpose.numerics.families import Family, NegativeBinomial
 from coexpose.results.fit import Exhibit
 from coexpose.results.standardisation import Link
 from coexpose.results.tables import Scale
-from coexpose.sampling.posterior import Posterior
 from coexpose.storage.records import record
-from coexpose.survey import WeightedFit
 
 
 @record("bkmr.Fit")
-class BkmrFit(WeightedFit):
+class BkmrFit(SelectingFit):
     prior: BkmrPrior
     selection: Selection
     probit: bool
     h: KernelSurface | BasisSurface
-    linear: Array  # (draws, terms + 2) with those of h: intercept, covariates, shared slope
+    linear: Array  # (draws, terms + 1) the intercept and covariates that go with h's draws
     error: float | None  # SD of the log-likelihood's error, where it is approximate
+    # Formats 1 to 3 had a slope shared by all exposures, as the last column of `linear`.
+    shared_slope: float = 0.0  # its prior SD, in standard errors
 
     @property
     def method(self) -> str:
@@ -41,18 +45,8 @@ class BkmrFit(WeightedFit):
         return "Bayesian kernel machine regression"
 
     @property
-    def chains(self) -> Posterior:
-        assert self.posterior is not None
-        return self.posterior
-
-    @property
     def converged(self) -> bool:
         return super().converged and (self.error is None or self.error <= ERROR_LIMIT)
-
-    @property
-    def roughness(self) -> Array | None:
-        """Draws from 0 (the Gaussian kernel) to 1 (the exponential), where it was estimated."""
-        return self.h.roughness if isinstance(self.h, KernelSurface) else None
 
     @property
     def ratio_name(self) -> str | None:
@@ -63,7 +57,7 @@ class BkmrFit(WeightedFit):
         link = Link("probit") if self.probit else super().outcome_link
         if link is None or "subject_variance" not in self.chains.draws:
             return link
-        return Link(link.name, float(np.median(self.chains.pooled("subject_variance")) ** 0.5))
+        return Link(link.name, self._median("subject_variance") ** 0.5)
 
     @property
     def effect_label(self) -> str:
@@ -72,30 +66,53 @@ class BkmrFit(WeightedFit):
         return super().effect_label
 
     def likelihood(self, cohort: Cohort) -> Family:
-        family = likelihood_of(cohort, probit=self.probit)
+        family = weighted(likelihood_of(cohort, probit=self.probit), self.precision)
         if isinstance(family, NegativeBinomial):
-            return family.with_theta(float(np.median(self.chains.pooled("dispersion"))))
+            return family.with_theta(self._median("dispersion"))
         return family
 
-    def draws_at(self, z: Array, x: Array | None = None) -> Draws:
-        if isinstance(self.h, BasisSurface):
+    def _median(self, parameter: str) -> float:
+        return float(np.median(self.chains.pooled(parameter)))
+
+    def selected_at(self, z: Array, x: Array | None) -> Array:
+        if isinstance(self.h, BasisSurface) and self.h.beyond is None:
             self._check_range(z, self.h.terms.nodes)
-        values = self.h.at(z)
-        values += self.linear[:, [0, -1]] @ np.vstack([np.ones(len(z)), z.sum(axis=1)])
+        values = self.h.at(z) + self.linear[:, :1]
         if x is not None:
-            values += self.linear[:, 1:-1] @ x.T
-        return Draws(values)
+            values += self.linear[:, 1 : 1 + x.shape[1]] @ x.T
+        if "shared_slope" in self.chains.draws:
+            values += np.outer(self.linear[:, -1], z.sum(axis=1))
+        return values
+
+    def selecting(self) -> tuple[Data, Selecting]:
+        cohort, sampled = self.cohort, self.chains.draws
+        data = Data(cohort.z, cohort.x, self.likelihood(cohort))
+        if "sigma2" in sampled:
+            data = replace(data, dispersion=self._median("sigma2"))
+        if cohort.subject is not None and "subject_variance" in sampled:
+            subject = cohort.subject.values.astype(np.int64)
+            data = replace(data, subject=subject, subject_variance=self._median("subject_variance"))
+        importance = self.importance()["importance"].to_numpy()
+        if isinstance(self.h, KernelSurface):
+            values = self.selected_at(cohort.z, cohort.x)
+            each = sparse.eye_array(len(values), format="csr")
+            return data, Selecting(each, lambda rows: values[:, rows], importance, curves=True)
+        terms = self.h.terms
+
+        def columns(rows: Array) -> Array:
+            return np.vstack([np.ones(len(rows)), cohort.x[rows].T, terms.at(cohort.z[rows].T)])
+
+        coefficients = np.hstack([self.linear, self.h.coefficients])
+        return data, Selecting(coefficients, columns, importance, curves=True)
 
     def _check_range(self, z: Array, nodes: Array) -> None:
         outside = (z < nodes[:, 0]) | (z > nodes[:, -1])
         if outside.any():
             row, j = np.argwhere(outside)[0]
-            values = self.cohort.exposures[j].values
             raise InputError(
                 f"{self.cohort.names[j]!r} = {self.cohort.original(j, z[row, j]):.4g} is far "
-                f"outside the {values.min():.4g} to {values.max():.4g} that was observed, and a "
-                "fit to this many rows holds the response only near its data. Use values in that "
-                "range."
+                "outside the values that were observed, and this fit, saved by an earlier version, "
+                "holds the response only near its data. Use a value nearer to them, or fit again."
             )
 
     def importance(self) -> pd.DataFrame:
@@ -120,8 +137,10 @@ class BkmrFit(WeightedFit):
         sampled = [name for name in names if name in self.chains.draws]
         draws = np.column_stack([self.chains.pooled("r")[:, :0], *map(self.chains.pooled, sampled)])
         terms = [term for name in sampled for term in names[name]]
-        # Only the draws that go with h's allow for a design, or for its roughness.
-        if self.design_effect is not None or self.roughness is not None:
+        # Only the draws that go with h's allow for what was done after the chains.
+        if self.discrepancy is not None:
+            draws = (self.linear + self.discrepancy.linear)[:, 1:]
+        elif self.design_effect is not None or self.h.is_rough:
             draws = self.linear[:, 1 : 1 + len(terms)]
         return self.term_table(self.by_design(Draws(draws)), terms, level, scale)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
+from coexpose.anova.fit import weighted
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
 from coexpose.errors import InputError
@@ -23,12 +24,12 @@ class Model:
     working: Working
     family: Family | None  # None for a Gaussian outcome
     scale: float  # the unit of y
-    origin: Array  # (terms + 2,)
-    directions: Array  # (q + 1, terms + 2)
+    origin: Array  # (terms + 1,)
+    directions: Array  # (q, terms + 1)
     subject_prior: Array  # shape and rate
 
     def linear(self, beta: Array) -> Array:
-        """The intercept, covariates' coefficients and shared slope, from the columns' `beta`."""
+        """The intercept and the covariates' coefficients, from the columns' `beta`."""
         return self.origin + beta @ self.directions
 
 
@@ -36,13 +37,13 @@ def likelihood_of(cohort: Cohort, *, probit: bool) -> Family:
     return Probit(cohort.y, **row_options(cohort)) if probit else family_of(cohort)
 
 
-def model_of(cohort: Cohort, prior: BkmrPrior, *, probit: bool, shared: bool) -> Model:
-    family = likelihood_of(cohort, probit=probit)
+def model_of(cohort: Cohort, prior: BkmrPrior, precision: Array | None, *, probit: bool) -> Model:
+    family = weighted(likelihood_of(cohort, probit=probit), precision)
     eta = _without_exposures(cohort, family)
     # A Cox model has no level, but its working model needs one.
     level = prior.intercept or cohort.family == "survival"
     columns, directions = _orthonormal(cohort.x, family.weights, level=level)
-    origin, scale, y = np.zeros(len(cohort.terms) + 2), 1.0, np.zeros(cohort.n)
+    origin, scale, y = np.zeros(len(cohort.terms) + 1), 1.0, np.zeros(cohort.n)
     gaussian = cohort.family == "gaussian"
     shape = rate = 0.0
     if gaussian:
@@ -53,9 +54,6 @@ def model_of(cohort: Cohort, prior: BkmrPrior, *, probit: bool, shared: bool) ->
         if prior.scale_outcome:
             scale = float(np.sqrt(family.weights @ y**2 / freedom))
         shape, rate = prior.residual_precision[0] + freedom / 2, prior.residual_precision[1]
-    slope = shared * prior.shared_slope / np.sqrt(family.expand(eta).curvature.sum())
-    columns = np.vstack([columns, slope * cohort.z.sum(axis=1)])
-    directions = np.vstack([directions, slope * np.eye(len(origin))[-1]])
     working = Working(
         np.ascontiguousarray(cohort.z.T),
         family.weights,
@@ -90,11 +88,11 @@ def _without_exposures(cohort: Cohort, family: Family) -> Array:
 
 
 def _orthonormal(x: Array, weights: Array, *, level: bool) -> tuple[Array, Array]:
-    """(q, n) columns that span `x`, and each one's (q, terms + 2) coefficients."""
+    """(q, n) columns that span `x`, and each one's (q, terms + 1) coefficients."""
     full = np.column_stack([np.ones(len(x)), x])[:, 1 - level :]
     factor = np.linalg.qr(full * np.sqrt(weights / weights.sum())[:, None], "r")
     inverse = linalg.solve_triangular(factor, np.eye(len(factor))).T
-    return inverse @ full.T, np.pad(inverse, ((0, 0), (1 - level, 1)))
+    return inverse @ full.T, np.pad(inverse, ((0, 0), (1 - level, 0)))
 
 
 def _subjects(cohort: Cohort) -> Array:

@@ -9,11 +9,12 @@ guess at them, so that they follow h.
 import numpy as np
 
 from coexpose.arrays import Array
-from coexpose.methods.bkmr.working import Working, with_pseudo_data
+from coexpose.methods.bkmr.working import Working, crowding, with_pseudo_data
 from coexpose.numerics.families import Family, NegativeBinomial
 from coexpose.storage.records import record
 
 DISPERSION_RATE = 1.0  # of the exponential prior on 1 / sqrt(theta), the extra variation's CV
+WIDENING = 0.4  # of the working variance, where there is one coefficient for each unit of curvature
 FARTHEST = 3.0  # from the pseudo-observations' centre that an uncorrected predictor is trusted
 
 
@@ -36,9 +37,15 @@ def first_latent(family: Family, working: Working) -> Latent:
 
 
 def refit_pseudo_data(working: Working, latents: list[Latent]) -> Working:
-    """Match the true likelihood's slope and curvature, averaged over the chains' draws."""
+    """Match the true likelihood's slope and curvature, averaged over the chains' draws.
+
+    With many coefficients for its information, the true likelihood has far heavier tails than a
+    normal one, and a chain that reached them would stick there. So the curvature is lowered.
+    """
     means = np.sum([one.totals for one in latents], axis=0) / sum(one.count for one in latents)
-    return with_pseudo_data(working, *means)
+    eta, score, curvature = means
+    widening = 1 + WIDENING * crowding(working._replace(weights=curvature))
+    return with_pseudo_data(working, eta, score, curvature / widening)
 
 
 class Outcome:

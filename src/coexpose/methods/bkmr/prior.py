@@ -30,16 +30,12 @@ class BkmrPrior:
     kernel_variance: tuple[float, float] = (1.0, 0.1)  # lambda, relative to the residual variance
     subject_variance: tuple[float, float] = (1.0, 0.1)  # likewise
     residual_precision: tuple[float, float] = (0.001, 0.001)
-    shared_slope: float = 2.0  # its SD, in standard errors of one slope; 0 leaves it out
     intercept: bool = True
     scale_outcome: bool = True  # by its residual SD given the covariates
-    rough: bool = True  # effects may be less smooth than the Gaussian kernel, if the data say so
 
     def __post_init__(self) -> None:
         check_choice("slab", self.slab, ["inverse-uniform", "uniform", "gamma"])
         check_between("slab_limit", self.slab_limit, 0.01, 1e6)
-        if self.shared_slope != 0:
-            check_between("shared_slope", self.shared_slope, 0)
         pairs = ["slab_gamma", "kernel_variance", "subject_variance", "residual_precision"]
         for name in pairs + ["inclusion"] * (self.inclusion is not None):
             pair = getattr(self, name)
@@ -55,9 +51,7 @@ class BkmrPrior:
 PRESETS = {
     "default": BkmrPrior(),
     "flexible": BkmrPrior(slab="gamma", slab_gamma=(0.5, 0.3), kernel_variance=(1, 0.4)),
-    "bkmr": BkmrPrior(
-        inclusion=(1, 1), shared_slope=0, intercept=False, scale_outcome=False, rough=False
-    ),
+    "bkmr": BkmrPrior(inclusion=(1, 1), intercept=False, scale_outcome=False),
 }
 
 

@@ -213,7 +213,7 @@ def reduced_likelihood(
         row, later, scale = matrix[a, a:], scales[a:], scales[a] / noise
         for b in range(len(row)):
             row[b] *= scale * later[b]
-        if a < count or a == size - 2:
+        if a < count:
             row[0] += 1.0
     if not factorise(matrix):
         return -np.inf, matrix

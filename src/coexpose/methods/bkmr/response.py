@@ -6,20 +6,20 @@ from coexpose.arrays import Array
 from coexpose.methods.bkmr.basis import Terms
 from coexpose.methods.bkmr.dense import JITTER
 from coexpose.methods.bkmr.model import Model
-from coexpose.methods.bkmr.roughness import roughened
-from coexpose.methods.bkmr.surfaces import BasisSurface, KernelSurface, jobs_for
+from coexpose.methods.bkmr.route import spaced
+from coexpose.methods.bkmr.surfaces import Anchors, BasisSurface, KernelSurface
 from coexpose.sampling.posterior import Posterior
 
+ANCHORS = 100
 
-def surface_of(
-    model: Model, posterior: Posterior, jobs: int | None, *, rough: bool
-) -> tuple[KernelSurface | BasisSurface, Array]:
+
+def surface_of(model: Model, posterior: Posterior) -> tuple[KernelSurface | BasisSurface, Array]:
     """Draws of h, and the linear coefficients that go with each."""
     states = max(int(posterior.ess), 50)
     if "degrees" in posterior.draws:
         return _in_basis(model, posterior, 5 * states)
     if model.family is None and "pivots" not in posterior.draws:
-        surface, beta = _given_outcome(model, posterior, states, jobs, rough=rough)
+        surface, beta = _given_outcome(model, posterior, states)
     else:
         surface, beta = _interpolated(model, posterior, 3 * states)
     return surface, np.repeat(model.linear(beta), 2 * surface.pairs, axis=0)
@@ -28,24 +28,27 @@ def surface_of(
 def _in_basis(model: Model, posterior: Posterior, states: int) -> tuple[BasisSurface, Array]:
     draws = posterior.draws
     terms = Terms(draws["nodes"], draws["values"], draws["degrees"])
-    surface = BasisSurface(terms, model.scale * posterior.pooled("h", states))
+    thetas = posterior.pooled("theta", states)
+    variances = posterior.pooled("sigma2", states) if model.family is None else np.ones(len(thetas))
+    beyond = Anchors(_anchors(model.working.z), thetas, np.sqrt(variances), posterior.seed)
+    surface = BasisSurface(terms, model.scale * posterior.pooled("h", states), beyond)
     return surface, model.linear(posterior.pooled("columns", states))
 
 
-def _given_outcome(
-    model: Model, posterior: Posterior, states: int, jobs: int | None, *, rough: bool
-) -> tuple[KernelSurface, Array]:
+def _anchors(z: Array) -> Array:
+    """The exposures of a few rows, evenly spread from the central ones to the most outlying."""
+    rows = spaced(np.argsort((z**2).sum(axis=0), kind="stable"), ANCHORS)
+    return z.take(np.unique(np.r_[rows, z.argmin(axis=1), z.argmax(axis=1)]), axis=1)
+
+
+def _given_outcome(model: Model, posterior: Posterior, states: int) -> tuple[KernelSurface, Array]:
     """h was integrated out, and is drawn given what the columns' beta leaves of the outcome."""
-    working, seed, roughness = model.working, posterior.seed, None
+    working = model.working
     thetas, beta = posterior.pooled("theta", states), posterior.pooled("columns", states)
     sigmas = np.sqrt(posterior.pooled("sigma2", states))
-    if rough:
-        jobs = jobs_for(len(working.weights), jobs)
-        roughness, sigmas, beta = roughened(working, thetas, sigmas / model.scale, beta, seed, jobs)
-        sigmas = model.scale * sigmas
     targets = model.scale * (working.border[-1] - beta @ working.border[:-1])
     rows = (working.z, working.weights, working.subject)
-    surface = KernelSurface(*rows, thetas, sigmas, targets, pairs=2, seed=seed, roughness=roughness)
+    surface = KernelSurface(*rows, thetas, sigmas, targets, pairs=2, seed=posterior.seed)
     return surface, beta
 
 

@@ -21,7 +21,8 @@ from coexpose.sampling.parallel import shared_map
 from coexpose.storage.records import record
 
 DENSE, PIVOTED = 0.0, -1.0
-DENSE_ROWS = 2_000  # up to which the fine likelihood is the exact one
+DENSE_ROWS = 2_000  # up to which the exact likelihood stands in for a basis that is too coarse
+DENSE_CHECK_ROWS = 1_000  # up to which it is a cheaper check than pivots are
 SETTLED = 0.15  # a change in the log-likelihood, at a third of the tolerance
 ERROR_LIMIT = 0.3  # on the SD, over the states visited, of the error in the log-likelihood
 
@@ -61,15 +62,15 @@ class Route:
 
     @cached_property
     def _columns(self) -> Array:
-        return np.vstack([self.working.border[:-2], self.terms.at(self.working.z)])
+        return np.vstack([self.working.border[:-1], self.terms.at(self.working.z)])
 
     def predictor(self, draws: Array) -> Array:
         """(draws, n) from a conditional's draws."""
         if self.fine != DENSE:
             used = np.flatnonzero(draws.any(axis=0))
             return sum(draws[:, run] @ self._columns[run] for run in _runs(used))  # type: ignore
-        q = len(self.working.border) - 2
-        return draws[:, :q] @ self.working.border[:-2] + draws[:, q:]
+        q = len(self.working.border) - 1
+        return draws[:, :q] @ self.working.border[:-1] + draws[:, q:]
 
     def carried(self, working: Working) -> Self | None:
         """The same basis and likelihoods on similar data, unless those lie beyond the basis."""
@@ -90,7 +91,7 @@ def fits_densely(working: Working) -> bool:
 def exact_values(route: Route, states: Array) -> Array:
     """The dense log-likelihood, or for many rows a pivoted one that has stopped changing."""
     working = route.working
-    if fits_densely(working):
+    if len(working.weights) <= min(DENSE_CHECK_ROWS, DENSE_ROWS):
         return route.values(DENSE, states)
 
     def values(tolerance: float, thetas: Array) -> Array:

@@ -28,14 +28,15 @@ from coexpose.methods.bkmr.route import (
 )
 from coexpose.methods.bkmr.working import Working
 
-LATENT_ROWS = 400  # above which other outcomes, whose dense steps cost far more, prefer a basis
+FEW_ROWS = 160  # up to which the exact likelihood costs no more than an accurate basis
+COARSE_ROWS = 6_000  # up to which a first basis tabulates its functions on coarse grids
 MOST_TERMS = 4_000
 ERROR_AIM, ROUGH_ERROR = 0.12, 0.7
-CHECKED_STATES = 16
+CHECKED_STATES, TRIED_STATES = 16, 64
 SWEEPS = (1, 2, 3, 4, 6, 10, 16)
 # In microseconds: a step besides its likelihoods, and the dearest pivoted one that is worth having.
 STEP_COST, MOST_COST = 200.0, 1e6
-SMALL_COST, SMALL_SUM = 300.0, 3e10  # of a likelihood; and operations to sum the rows in a basis
+SMALL_COST = 100.0  # of a likelihood
 
 
 class _Level(NamedTuple):
@@ -61,56 +62,67 @@ def rough_route(
 def corrected_route(
     working: Working, states: Array, lowest: float, earlier: Route, evaluations: float, aim: float
 ) -> Route:
-    """The pair of likelihoods that should mix fastest among `states`, the fine one within `aim`."""
-    dense = fits_densely(working)
-    # Summing many rows again is dear, so a basis that was checked is tried first.
+    """The pair of likelihoods that should mix fastest among `states`, the fine one within `aim`.
+
+    An `aim` of zero asks for the exact likelihood.
+    """
+    dense = aim == 0 or _has_few_rows(working)
+    # Summing the rows again is dear, so a basis that was checked is tried first.
     reused = earlier.checked and earlier.working is working and not dense
     route = earlier if reused else _build(working, states, lowest, earlier.growth)
-    checked = spaced(states, CHECKED_STATES * (1 + dense))
-    exact = exact_values(route, checked)
+    checked = spaced(states, CHECKED_STATES * (1 + _has_few_rows(working)))
+    exact = route.values(DENSE, checked) if dense else exact_values(route, checked)
     while True:
-        levels = []
+        levels, outdone = [], False
         for level in _levels(route, checked, 0.0):
             levels.append(level)
             error = error_of(level.values, exact)
             # The error lies in rare states, and so in small PIPs. Go on while that costs little.
-            if enough := error <= aim and (dense or level.cost > SMALL_COST):
+            if error <= (aim or ERROR_AIM) and (dense or level.cost > SMALL_COST):
                 break
-        accurate, larger = error <= aim, _plan(working, route.growth + 1)
-        dear = len(working.weights) * larger.most**2 > SMALL_SUM
-        enough = enough or error <= (aim if dear else aim / 3)
-        exhausted = larger == _plan(working, route.growth) and not reused
-        if enough or exhausted or route.pivots is not None or _prefers_dense(working):
+            if outdone := fits_densely(working) and level.cost > _dense_cost(working):
+                break
+        dense = dense or (outdone and error > aim)
+        exhausted = _plan(working, route.growth + 1) == _plan(working, route.growth) and not reused
+        if error <= aim or exhausted or route.pivots is not None or dense:
             break
         route, reused = _build(working, states, lowest, route.growth + (not reused)), False
     route = replace(route, pivots=None, checked=True)
+    in_full = _Level(DENSE, _dense_cost(working), exact)
     # A run that asks for more than the usual accuracy has already found a basis too coarse.
-    if dense and (_prefers_dense(working) or not accurate or aim < ERROR_AIM):
-        levels.append(_Level(DENSE, _dense_cost(working), exact))
-    elif not accurate and working.shape > 0:
-        # Pivots are dear. Short of the aim they pay only where the basis could not converge.
-        needed, in_basis = ERROR_LIMIT if error > ERROR_LIMIT else aim, levels
-        for trial, level in _pivoted(route, states, checked):
-            if (error := error_of(level.values, exact)) <= needed:
-                route, levels, needed = trial, [*in_basis, level], error
-            if error <= aim:
-                break
-    return _fastest(route, levels, evaluations)
+    if dense or (aim < ERROR_AIM and fits_densely(working)):
+        return _fastest(route, [*levels, in_full], states, evaluations)
+    if error <= aim:
+        return _fastest(route, levels, states, evaluations)
+    # Pivots are dear. Short of the aim they pay only where the basis could not converge.
+    needed, in_basis = ERROR_LIMIT if error > ERROR_LIMIT else aim, levels
+    for trial, level in _pivoted(route, states, checked):
+        if (error := error_of(level.values, exact)) <= needed:
+            route, levels, needed = trial, [*in_basis, level], error
+        if error <= aim:
+            return _fastest(route, levels, states, evaluations)
+    if fits_densely(working) and (working.shape > 0 or error > ERROR_LIMIT):
+        route, levels = replace(route, pivots=None), [*in_basis, in_full]
+    return _fastest(route, levels, states, evaluations)
 
 
 def _pivoted(route: Route, states: Array, checked: Array) -> Iterator[tuple[Route, _Level]]:
     """Ever finer likelihoods from pivots, which are chosen in other states than the `checked`."""
+    working = route.working
+    if working.shape == 0:
+        return  # other outcomes need h at every row, at every step
+    most = min(MOST_COST, _dense_cost(working)) if fits_densely(working) else MOST_COST
     likely = np.vstack([spaced(np.roll(states, 2, axis=0), 6), _roughest(states)])
     for tolerance in TOLERANCES:
-        pivots = choose_pivots(route.working, likely, tolerance)
-        cost = _pivot_cost(len(route.working.weights), pivots.shape[1])
-        if cost > MOST_COST:
+        pivots = choose_pivots(working, likely, tolerance)
+        cost = _pivot_cost(len(working.weights), pivots.shape[1])
+        if cost > most:
             return
         trial = replace(route, pivots=pivots)
         yield trial, _Level(PIVOTED, cost, trial.values(PIVOTED, checked))
 
 
-def _fastest(route: Route, levels: list[_Level], evaluations: float) -> Route:
+def _fastest(route: Route, levels: list[_Level], states: Array, evaluations: float) -> Route:
     """The last level decides. Choose the one that proposes, and its sweeps."""
     n, latent, fine = len(route.working.weights), route.working.shape == 0, levels[-1]
     # Other outcomes also draw h and the likelihood of every row at each decision.
@@ -119,12 +131,22 @@ def _fastest(route: Route, levels: list[_Level], evaluations: float) -> Route:
     def cost(level: _Level, sweeps: int) -> float:
         return STEP_COST + rows + fine.cost + sweeps * evaluations * level.cost
 
+    # A few states would often miss those in which a coarse likelihood traps the chains.
+    finest = [level for level in levels if level.least > 0][-1]
+    tried = spaced(states, TRIED_STATES if finest.cost < 10 * STEP_COST else CHECKED_STATES)
+    reference, floor = route.values(finest.least, tried), error_of(finest.values, fine.values)
+    errors = {
+        level.least: np.hypot(error_of(route.values(level.least, tried), reference), floor)
+        for level in levels
+        if level.least > finest.least
+    } | {finest.least: floor, fine.least: 0.0}
+
     def cost_of_a_draw(choice: tuple[_Level, int]) -> float:
         # Most of a state is forgotten in a sweep or two, and a part of it much more slowly.
         moved = 1 - 0.8 * np.exp(-choice[1] / 1.3) - 0.2 * np.exp(-choice[1] / 6)
-        error = min(error_of(choice[0].values, fine.values), 10)
+        error = min(errors[choice[0].least], 10)
         # Chains also stick where the error is large.
-        accepted = 2 * ndtr(-error * np.sqrt(moved / 2)) * np.exp(-(error**2) / 2)
+        accepted = 2 * ndtr(-error * np.sqrt(moved / 2)) * np.exp(-(error**2))
         return cost(*choice) * (2 / (accepted * moved) - 1)
 
     choices = [(level, sweeps) for level in levels if level.least != PIVOTED for sweeps in SWEEPS]
@@ -134,14 +156,13 @@ def _fastest(route: Route, levels: list[_Level], evaluations: float) -> Route:
     )
 
 
-def _prefers_dense(working: Working) -> bool:
-    n = len(working.weights)
-    return fits_densely(working) and (working.shape > 0 or n <= LATENT_ROWS)
+def _has_few_rows(working: Working) -> bool:
+    return len(working.weights) <= FEW_ROWS
 
 
 def _plan(working: Working, growth: int) -> Plan:
     n = len(working.weights)
-    if _prefers_dense(working):
+    if _has_few_rows(working):
         return Plan(nodes=48, step=0.25, threshold=0.03, most=min(max(2 * n, 300), 1_200))
     # With subjects there is a matrix of sums for each of their sizes.
     matrices = 1 + count_sizes(
@@ -149,7 +170,10 @@ def _plan(working: Working, growth: int) -> Plan:
     )
     most = min(600 * 2**growth, MOST_TERMS, int(np.sqrt(4 * MOST_TERMS**2 / matrices)))
     most = min(most, max(n, 600)) if fits_densely(working) else most
-    return Plan(nodes=120, step=0.1, threshold=0.01 / 3 ** min(growth, 3), most=most)
+    threshold = 0.001 / 3 ** min(growth, 1)
+    if n <= COARSE_ROWS and growth < 2:
+        return Plan(nodes=48, step=0.25, threshold=threshold, most=most)
+    return Plan(nodes=120, step=0.1, threshold=threshold, most=most)
 
 
 def _build(working: Working, states: Array, lowest: float, growth: int) -> Route:

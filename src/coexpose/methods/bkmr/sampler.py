@@ -44,11 +44,12 @@ class BkmrSampler(Sampler[State]):
         density: Density,
         *,
         grouped: bool,
+        exact: bool,
         found: Array | None = None,
     ) -> None:
         """`found` holds the thetas of an earlier run whose basis proved too coarse."""
         self.model, self.density, self.found = model, density, found
-        self.aim = routing.ERROR_AIM / (1 if found is None else 3)
+        self.aim = 0.0 if exact else routing.ERROR_AIM / (1 if found is None else 3)
         self.labels = {"r": cohort.names, "included": cohort.names}
         if grouped:
             self.labels["group"] = tuple(cohort.groups)
@@ -58,7 +59,6 @@ class BkmrSampler(Sampler[State]):
             "subject_variance": len(model.working.subject) > 0,
             "dispersion": cohort.family == "negbin",
             "intercept": model.directions[:, 0].any(),
-            "shared_slope": model.directions[:, -1].any(),
         }
         self.labels |= {name: () for name, sampled in scalars.items() if sampled}
         if cohort.terms:
@@ -103,8 +103,7 @@ class BkmrSampler(Sampler[State]):
         with np.errstate(all="ignore"):
             chain = self._chain(state, rng)
             for _ in range(steps):
-                slope, draw = chain.step()
-                draws.append(np.concatenate([[slope], draw]))
+                draws.append(chain.step())
                 thetas.append(chain.theta)
                 if isinstance(chain, LatentChain):
                     scalars.append((1.0, chain.outcome.subject_variance, chain.outcome.dispersion))
@@ -133,7 +132,7 @@ class BkmrSampler(Sampler[State]):
     def _trace(self, theta: Array, draws: Array, scalars: Array) -> Trace:
         model, r = self.model, theta[:, :-2]
         q = len(model.directions)
-        columns = np.roll(draws[:, :q], -1, axis=1)
+        columns = draws[:, :q]
         linear = model.linear(columns)
         groups = self.density.group[:, None] == np.arange(len(self.density.size) - 1)
         monitored = {
@@ -143,8 +142,7 @@ class BkmrSampler(Sampler[State]):
             "lambda": theta[:, -2],
             **dict(zip(["sigma2", "subject_variance", "dispersion"], scalars.T, strict=True)),
             "intercept": linear[:, 0],
-            "beta": linear[:, 1:-1],
-            "shared_slope": linear[:, -1],
+            "beta": linear[:, 1:],
         }
         kept = {"theta": theta, "columns": columns, "h": draws[:, q:]}
         return {name: monitored[name] for name in self.labels} | kept
@@ -167,7 +165,10 @@ class BkmrSampler(Sampler[State]):
         if finished + 1 < ROUGH_ROUNDS:
             route = routing.rough_route(*arguments, route.growth, count)
         else:
-            route = routing.corrected_route(*arguments, route, count, self.aim)
+            # Only the last choice must meet the aim, and earlier states are wilder than its own.
+            last = finished + 1 == len(self.rounds)
+            aim = self.aim if last or self.found is not None else 2 * self.aim
+            route = routing.corrected_route(*arguments, route, count, aim)
         return [_rerouted(state, route, proposals, guess) for state in states]
 
     def adopt(self, states: list[State], rng: np.random.Generator) -> State | None:

@@ -14,10 +14,11 @@ from coexpose.methods.bkmr.outcome import Outcome
 from coexpose.methods.bkmr.prior import Density
 from coexpose.methods.bkmr.route import Route
 from coexpose.methods.bkmr.walk import Proposals, walk
-from coexpose.methods.bkmr.working import draw_sigma, draw_slope
+from coexpose.methods.bkmr.working import crowding, draw_sigma
 
 SLICES = 3  # updates of the noise in a step
-_Y = np.array([[0.0, 1.0]])
+CROWDED, SHORT_WALKS = 0.15, (0.3, 0.3)
+_OBSERVED = np.ones(1)
 
 
 class Chain(ABC):
@@ -34,33 +35,41 @@ class Chain(ABC):
         self.conditional = route.conditional(theta)
         self.sigma = 1.0
 
-    def step(self) -> tuple[float, Array]:
-        """Move, and draw the shared slope, and beta with whatever else the conditional draws."""
+    def step(self) -> Array:
+        """Move, and draw beta with whatever else the conditional draws."""
+        for sweeps in self._walks:
+            self._move(sweeps)
+        return self._draw()
+
+    @property
+    def _walks(self) -> tuple[float, ...]:
+        """The sweeps before each of a step's decisions."""
+        return (float(self.route.sweeps),)
+
+    def _move(self, sweeps: float) -> None:
         route, theta = self.route, self.theta.copy()
         model = (route.working, route.tables, route.sums, route.cheap, self.density)
-        cheap = walk(self.rng, *model, self.proposals, theta, self.cheap, route.sweeps)
+        cheap = walk(self.rng, *model, self.proposals, theta, self.cheap, sweeps)
         conditional = route.conditional(theta)
         gain = (conditional.value - cheap) - (self.conditional.value - self.cheap)
         if np.isfinite(conditional.value) and self._accept(conditional, gain):
             self.theta, self.cheap, self.conditional = theta, cheap, conditional
-        return self._draw()
 
     @abstractmethod
     def _accept(self, conditional: Conditional, gain: float) -> bool: ...
 
     @abstractmethod
-    def _draw(self) -> tuple[float, Array]: ...
+    def _draw(self) -> Array: ...
 
 
 class GaussianChain(Chain):
     def _accept(self, conditional: Conditional, gain: float) -> bool:
         return -self.rng.exponential() < gain
 
-    def _draw(self) -> tuple[float, Array]:
+    def _draw(self) -> Array:
         self.sigma = draw_sigma(self.route.working, self.conditional.normal, self.rng)
         noise = self.sigma * self.rng.standard_normal((1, self.conditional.noise_size))
-        slope = draw_slope(self.conditional.normal, self.sigma, self.rng)
-        return slope, self.conditional.draw(noise, np.array([[-slope, 1]]))[0]
+        return self.conditional.draw(noise, _OBSERVED)[0]
 
 
 class LatentChain(Chain):
@@ -74,9 +83,15 @@ class LatentChain(Chain):
         for _ in range(3 * (fresh and corrected)):
             self._draw()
 
+    @property
+    def _walks(self) -> tuple[float, ...]:
+        # Where the working model underrates a state, only short walks get a chain out of it.
+        crowded = self.corrected and crowding(self.route.working) > CROWDED
+        return (*super()._walks, *SHORT_WALKS) if crowded else super()._walks
+
     def _take(self, conditional: Conditional, least: float = -np.inf) -> bool:
         """Follow `conditional` with the same noise, if the ratio there is at `least` so much."""
-        draw = conditional.draw(self.noise[None], _Y)
+        draw = conditional.draw(self.noise[None], _OBSERVED)
         eta = self.route.predictor(draw)[0]
         ratio = self.outcome.log_ratio(eta)
         if ratio >= least:
@@ -89,7 +104,7 @@ class LatentChain(Chain):
             return self._take(conditional)
         return self._take(conditional, self.ratio - gain - self.rng.exponential())
 
-    def _draw(self) -> tuple[float, Array]:
+    def _draw(self) -> Array:
         if self.corrected:
             self._slice()
         if self.outcome.has_parameters:
@@ -97,16 +112,13 @@ class LatentChain(Chain):
             self.ratio = self.outcome.log_ratio(self.eta)
         if self.noting:
             self.outcome.note(self.eta)
-        # The slope is small, so the working model's account of it is enough.
-        slope = draw_slope(self.conditional.normal, 1.0, self.rng)
-        change = self.conditional.draw(0 * self.noise[None], np.array([[-slope, 0]]))
-        return slope, self.draw + change[0]
+        return self.draw
 
     def _slice(self) -> None:
         """Elliptical slice sampling of the noise (Murray, Adams and MacKay 2010)."""
         noises = self.rng.standard_normal((1 + SLICES, len(self.noise)))
         noises[0] = 0.0
-        draws = self.conditional.draw(noises, np.eye(1 + SLICES, 1) * _Y)
+        draws = self.conditional.draw(noises, np.eye(1 + SLICES)[0])
         etas = self.route.predictor(draws)
         for k in range(1, 1 + SLICES):
             least, angle = self.ratio - self.rng.exponential(), self.rng.uniform(0, 2 * np.pi)

@@ -14,17 +14,49 @@ from coexpose.storage.records import record
 
 WAVES = 256  # random cosines in a draw from the prior; fresh ones for each state
 JAGGED = 3.0  # the typical frequency of the cosines that carry a rough draw's fine detail
+ANCHOR_WEIGHT = 100.0  # a basis holds h to about a tenth of a residual SD at the edge of the data
 THREADED_ROWS = 400  # with fewer, threads would only wait for each other
+
+
+@record("bkmr.Anchors")
+class Anchors:
+    """What carries each draw of h from some of the rows to exposures beyond a basis."""
+
+    z: Array  # (p, anchors)
+    thetas: Array  # (draws, p + 2)
+    sigmas: Array  # (draws,)
+    seed: int
 
 
 @record("bkmr.BasisSurface")
 class BasisSurface:
     terms: Terms
     coefficients: Array  # (draws, m)
+    beyond: Anchors | None = None  # which formats 1 to 3 lack
+
+    @property
+    def is_rough(self) -> bool:
+        return False
 
     def at(self, z: Array) -> Array:
         """(draws, rows) at standardised exposures (rows, p)."""
-        return self.coefficients @ self.terms.at(z.T)
+        values = self.coefficients @ self.terms.at(z.T)
+        edge = z.clip(self.terms.nodes[:, 0], self.terms.nodes[:, -1])
+        outside = (edge != z).any(axis=1)
+        if outside.any():
+            # The terms stop at their edge, and the kernel supplies the change from there on.
+            extended = self._extension.at(np.vstack([z[outside], edge[outside]]))[::2]
+            there, at_edge = np.hsplit(extended, 2)
+            values[:, outside] += there - at_edge
+        return values
+
+    @cached_property
+    def _extension(self) -> "KernelSurface":
+        assert self.beyond is not None
+        z, thetas, sigmas = self.beyond.z, self.beyond.thetas, self.beyond.sigmas
+        weights, no_subjects = np.full(z.shape[1], ANCHOR_WEIGHT), np.empty(0, np.int64)
+        targets = self.coefficients @ self.terms.at(z)
+        return KernelSurface(z, weights, no_subjects, thetas, sigmas, targets, 1, self.beyond.seed)
 
 
 @record("bkmr.KernelSurface")
@@ -43,7 +75,11 @@ class KernelSurface:
     targets: Array  # (s, n)
     pairs: int  # of draws for each state
     seed: int
-    roughness: Array | None = None  # (s,) where the kernel is not the Gaussian one
+    roughness: Array | None = None  # (s,) of the kernel, in fits saved in formats 2 and 3
+
+    @property
+    def is_rough(self) -> bool:
+        return self.roughness is not None
 
     def at(self, z: Array) -> Array:
         """(s * 2 * pairs, rows) at standardised exposures (rows, p)."""
@@ -62,7 +98,7 @@ class KernelSurface:
 
     @cached_property
     def _paths(self) -> list[tuple[Array, Array, Array]]:
-        jobs = jobs_for(len(self.weights), None)
+        jobs = None if len(self.weights) > THREADED_ROWS else 1
         return list(parallel_map(self._path, range(len(self.thetas)), jobs))
 
     def _path(self, state: int) -> tuple[Array, Array, Array]:
@@ -85,11 +121,6 @@ class KernelSurface:
         right = np.vstack([self.targets[state], simulated]) * roots
         solved = cho_solve((factor.T, True), right.T, check_finite=False)
         return waves, heights, theta[-2] * roots * solved.T
-
-
-def jobs_for(rows: int, jobs: int | None) -> int | None:
-    """The workers among which to share states, each of which factorises the rows' kernel."""
-    return jobs if rows > THREADED_ROWS else 1
 
 
 def _spectrum(r: Array, roughness: float, rng: np.random.Generator) -> tuple[Array, Array]:

@@ -169,7 +169,7 @@ def log_likelihood(
 ) -> float:
     """In the terms whose variance exceeds `least`; exact if that is zero."""
     if least == 0:
-        return dense_likelihood(working, theta, 0.0)[0]
+        return dense_likelihood(working, theta)[0]
     return reduced_likelihood(working, sums, select_terms(tables, theta, least), theta[-1])[0]
 
 
@@ -184,19 +184,23 @@ def walk(
     proposals: Proposals,
     theta: Array,
     value: float,
-    sweeps: int,
+    sweeps: float,
 ) -> float:
-    """Move `theta`, whose log-likelihood is `value`, in place, and return its new one."""
+    """Move `theta`, whose log-likelihood is `value`, in place, and return its new one.
+
+    A fraction of a sweep plays so much of a shuffled deck.
+    """
     p, cards = len(density.group), len(proposals.deck)
     order, trial, scratch = np.empty(cards, np.int64), np.empty(p + 2), np.empty(2 * p + 2)
     prior = log_prior(density, theta)
     expected = _expected_log_lambda(proposals, theta, scratch)
-    for _ in range(sweeps):
+    moves = int(np.ceil(sweeps * cards))
+    for played in range(0, moves, cards):
         for card in range(cards):
             other = int(rng.random() * (card + 1))
             order[card] = order[other]
             order[other] = card
-        for position in range(cards):
+        for position in range(min(cards, moves - played)):
             card = order[position]
             for j in range(p + 2):
                 trial[j] = theta[j]

@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 from coexpose.methods.bkmr.prior import groups_of
-from coexpose.methods.bkmr.roughness import PRIOR
 
 if TYPE_CHECKING:
     from coexpose.methods.bkmr.fit import BkmrFit
@@ -38,20 +37,9 @@ def methods_paragraph(fit: "BkmrFit") -> str:
         f"The exposure-response function had a Gaussian-kernel prior, with {slab} for each "
         f"exposure in the model and its variance lambda ~ {_gamma(prior.kernel_variance)}.",
         _selection(fit),
+        _earlier_effects(fit) or fit.effects_words(),
+        fit.variance_words(),
     ]
-    if "shared_slope" in sampled:
-        sentences.append(
-            "So that many weak effects count in the overall effect, effects were estimated, given "
-            "the selection, with one more linear slope shared by all exposures, whose normal prior "
-            f"had an SD of {prior.shared_slope:g} times the standard error of a single slope."
-        )
-    if fit.roughness is not None:
-        # No estimate is given, since an imputed fit quotes the paragraph of its first copy.
-        sentences.append(
-            "So that intervals allow for steep rises and steps, the kernel's roughness was "
-            "estimated given the selection, on a grid from 0 (Gaussian; prior probability "
-            f"{PRIOR[0]:g}) to 1 (exponential)."
-        )
     if "sigma2" in sampled:
         scaled = ", with the outcome scaled by its residual SD" * prior.scale_outcome
         sentences.append(
@@ -80,3 +68,21 @@ def _selection(fit: "BkmrFit") -> str:
     if fit.selection == "component":
         return f"Exposures were selected one by one, {rate}."
     return f"Groups were selected, {rate}, and one exposure within each selected group."
+
+
+def _earlier_effects(fit: "BkmrFit") -> str:
+    """How a fit that was saved in formats 1 to 3 departed from the selecting posterior."""
+    sentences = []
+    if "shared_slope" in fit.chains.labels:
+        sentences.append(
+            "So that many weak effects count in the overall effect, effects were estimated, given "
+            "the selection, with one more linear slope shared by all exposures, whose normal prior "
+            f"had an SD of {fit.shared_slope:g} times the standard error of a single slope."
+        )
+    if fit.h.is_rough:
+        sentences.append(
+            "So that intervals allow for steep rises and steps, the kernel's roughness was "
+            "estimated given the selection, on a grid from 0 (Gaussian; prior probability 0.8) "
+            "to 1 (exponential)."
+        )
+    return " ".join(sentences)

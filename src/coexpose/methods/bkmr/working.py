@@ -4,9 +4,6 @@
 
 h, the subjects' intercepts, beta and sigma^2 are all integrated out. Other outcomes enter as
 pseudo-observations y with sigma = 1.
-
-The shared slope has a N(0, sigma^2) prior on its own column. It is left out of the likelihood of
-theta, and drawn given theta: it corrects the effects, and does not compete in the selection.
 """
 
 from typing import NamedTuple
@@ -22,7 +19,7 @@ from coexpose.storage.records import named_record
 class Working(NamedTuple):
     z: Array  # (p, n)
     weights: Array  # (n,)
-    border: Array  # (q + 2, n) the linear columns, the shared slope's, then y
+    border: Array  # (q + 1, n) the linear columns, then y
     subject: Array  # (n,) codes, or empty
     shape: float  # of the posterior of 1 / sigma^2; 0 where sigma = 1
     rate: float  # of its prior
@@ -31,10 +28,10 @@ class Working(NamedTuple):
 @njit(cache=True, nogil=True, error_model="numpy")
 def collapse(working: Working, factor: Array) -> float:
     """The log-likelihood's share of the Cholesky factor of normal equations with the border."""
-    slope, total = len(factor) - 2, 0.0
-    for i in range(slope):
+    last, total = len(factor) - 1, 0.0
+    for i in range(last):
         total -= np.log(factor[i, i])
-    half = (factor[slope, slope + 1] ** 2 + factor[slope + 1, slope + 1] ** 2) / 2
+    half = factor[last, last] ** 2 / 2
     return total - (working.shape * np.log(working.rate + half) if working.shape > 0 else half)
 
 
@@ -42,8 +39,9 @@ def draw_sigma(working: Working, factor: Array, rng: np.random.Generator) -> flo
     return float(np.sqrt((working.rate + factor[-1, -1] ** 2 / 2) / rng.gamma(working.shape)))
 
 
-def draw_slope(factor: Array, sigma: float, rng: np.random.Generator) -> float:
-    return float(rng.normal(factor[-2, -1], sigma) / factor[-2, -2])
+def crowding(working: Working) -> float:
+    """Linear coefficients for each unit of information, up to one."""
+    return min(len(working.border) / float(working.weights.sum()), 1.0)
 
 
 def with_pseudo_data(working: Working, eta: Array, score: Array, curvature: Array) -> Working:

@@ -1,11 +1,15 @@
 """The tables of a fitted NPB model."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from coexpose.anova.calibration import Selecting
+from coexpose.anova.fit import SelectingFit
+from coexpose.anova.likelihood import Data
 from coexpose.arrays import Array
 from coexpose.errors import InputError, check_whole
 from coexpose.methods.npb.prior import NpbPrior
@@ -14,17 +18,17 @@ from coexpose.numerics.estimates import Draws
 from coexpose.results.fit import Exhibit
 from coexpose.results.tables import Scale
 from coexpose.storage.records import record
-from coexpose.survey import WeightedFit
 
 if TYPE_CHECKING:
     from coexpose.methods.npb.plots import NpbPlots
 
 SELECTED_ABOVE = 0.5
+CALIBRATED_DRAWS = 2_000  # or five times the `ess` asked for
 _MOST_LISTED = 10  # products in the summary
 
 
 @record("npb.Fit")
-class NpbFit(WeightedFit):
+class NpbFit(SelectingFit):
     prior: NpbPrior
 
     @property
@@ -42,8 +46,15 @@ class NpbFit(WeightedFit):
         return NpbPlots(self)
 
     def _draws(self, name: str) -> Array:
-        assert self.posterior is not None
-        return self.posterior.pooled(name)
+        return self.chains.pooled(name)
+
+    def _effect_draws(self, name: str) -> Array:
+        """The draws that effects come from. Calibration takes an even sample of a long run."""
+        return self.chains.pooled(name, self._kept)
+
+    @property
+    def _kept(self) -> int | None:
+        return None if self.discrepancy is None else len(self.discrepancy.coefficients)
 
     @cached_property
     def _pairs(self) -> Array:
@@ -54,10 +65,43 @@ class NpbFit(WeightedFit):
         names = np.array(self.cohort.names, dtype=object)
         return pd.MultiIndex.from_arrays(list(names[pairs.T]), names=["first", "second"])
 
-    def draws_at(self, z: Array, x: Array | None = None) -> Draws:
-        terms = np.hstack([z, z[:, self._pairs[:, 0]] * z[:, self._pairs[:, 1]]])
-        values = self._draws("coefficient") @ terms.T + self._draws("intercept")[:, None]
-        return Draws(values if x is None else values + self._draws("covariate") @ x.T)
+    def _terms(self, z: Array) -> Array:
+        return np.hstack([z, z[:, self._pairs[:, 0]] * z[:, self._pairs[:, 1]]])
+
+    def selected_at(self, z: Array, x: Array | None) -> Array:
+        values = self._effect_draws("coefficient") @ self._terms(z).T
+        values += self._effect_draws("intercept")[:, None]
+        return values if x is None else values + self._effect_draws("covariate") @ x.T
+
+    def selecting(self) -> tuple[Data, Selecting]:
+        cohort = self.cohort
+        data = Data(cohort.z, cohort.x, self.likelihood(cohort))
+        if cohort.family == "gaussian":
+            data = replace(data, dispersion=float(np.median(self._draws("residual_sd"))) ** 2)
+
+        def columns(rows: Array) -> Array:
+            return np.vstack([self._terms(cohort.z[rows]).T, np.ones(len(rows)), cohort.x[rows].T])
+
+        most = max(CALIBRATED_DRAWS, int(5 * self.chains.ess))
+        names = ("coefficient", "intercept", "covariate")
+        coefficients = np.column_stack([self.chains.pooled(name, most) for name in names])
+        importance = self.importance()["any_pip"].to_numpy() if len(self._pairs) else None
+        return data, Selecting(coefficients, columns, importance, curves=False)
+
+    @cached_property
+    def _coefficients(self) -> Array:
+        """(draws, terms) of the exposures, their products and the covariates."""
+        values = np.hstack([self._effect_draws("coefficient"), self._effect_draws("covariate")])
+        if self.discrepancy is not None:
+            # Without curves, each added term is one of the model's own.
+            p = len(self.cohort.names)
+            column = np.empty((p, p + 1), np.int64)
+            column[:, -1] = np.arange(p)
+            column[tuple(self._pairs.T)] = p + np.arange(len(self._pairs))
+            first, _, second, _ = self.discrepancy.basis.terms.T
+            values[:, column[first, second]] += self.discrepancy.coefficients
+            values[:, p + len(self._pairs) :] += self.discrepancy.linear[:, 1:]
+        return values
 
     def importance(self) -> pd.DataFrame:
         """`pip` is that of the main effect, and `any_pip` that of it or any of its products."""
@@ -84,9 +128,8 @@ class NpbFit(WeightedFit):
 
     def coefficients(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
         """Exposures (per SD) and their products `a:b`, each with its `pip`; then covariates."""
-        assert self.posterior is not None
-        terms = [*self.posterior.labels["coefficient"], *self.cohort.terms]
-        values = np.hstack([self._draws("coefficient"), self._draws("covariate")])
+        terms = [*self.chains.labels["coefficient"], *self.cohort.terms]
+        values = self._coefficients
         pip = np.append(
             self._draws("included").mean(axis=0), np.full(len(self.cohort.terms), np.nan)
         )
@@ -105,8 +148,9 @@ class NpbFit(WeightedFit):
             )
         if most is not None:
             check_whole("most", most, 1)
-        values = self._draws("coefficient")[:, len(self.cohort.names) :]
-        pip = (values != 0).mean(axis=0)
+        products = len(self.cohort.names) + np.arange(len(self._pairs))
+        values = self._coefficients[:, products]
+        pip = self._draws("included")[:, products].mean(axis=0)
         shown = slice(None) if most is None else np.argsort(-pip, kind="stable")[:most]
         table = self.table(
             self.by_design(Draws(values[:, shown])),
@@ -175,5 +219,6 @@ class NpbFit(WeightedFit):
             f"coefficient {spike}, so that terms could drop out or share a coefficient. The prior "
             f"on the probability of zero was {zero}. Terms with a posterior inclusion probability "
             f"above {SELECTED_ABOVE} were called selected. The posterior was sampled by collapsed "
-            f"Gibbs sampling.{self.design_words()}"
+            f"Gibbs sampling. {self.effects_words()} {self.variance_words()}".rstrip()
+            + self.design_words()
         )

@@ -77,21 +77,33 @@ class Cox(Family):
         varies = information.diagonal() > 1e-12 * gram.diagonal()
         return np.asarray(information * np.outer(varies, varies))
 
+    def information_times(self, columns: Array, at: Expansion) -> Array:
+        """Minus the Hessian in eta, times each row of `columns` (k, n)."""
+        matrix = np.ascontiguousarray(columns.T)
+        return at.curvature * columns - self._risk_set_means(matrix, at)[0].T
+
+    def _risk_set_means(self, matrix: Array, at: Expansion) -> tuple[Array, Array]:
+        """The columns' risk-set means: summed over each row's expected events, and by time."""
+        _, risk, sums = self._efron(at.eta)
+        _, s, t, ss, st, tt = sums[..., None]
+        at_risk, ending = _risk_sums(self._rows, risk, matrix)
+        steps, spared = ss * at_risk - st * ending, st * at_risk - tt * ending
+        accrued = np.empty(matrix.shape, order="F")
+        for j in range(matrix.shape[1]):
+            accrued[:, j] = risk * _while_at_risk(
+                self._rows, steps[:, j].copy(), spared[:, j].copy()
+            )
+        return accrued, s * at_risk - t * ending
+
     def row_scores(self, design: Design, at: Expansion) -> Array:
         """Score residuals, which allow for each row's part in other rows' risk sets."""
         rows, matrix = self._rows, np.ascontiguousarray(design.dense())
-        _, risk, sums = self._efron(at.eta)
-        _, s, t, ss, st, tt = sums[..., None]
-        at_risk, ending = _risk_sums(rows, risk, matrix)
-        steps, spared = ss * at_risk - st * ending, st * at_risk - tt * ending
-        scores = at.score[:, None] * matrix
-        for j in range(design.size):
-            mean = _while_at_risk(rows, steps[:, j].copy(), spared[:, j].copy())
-            scores[:, j] += risk * mean
+        accrued, by_time = self._risk_set_means(matrix, at)
+        scores = at.score[:, None] * matrix + accrued
         events = np.flatnonzero(rows.event & (self.weights > 0))
         when, weights = rows.stop[events] - 1, self.weights[events]
         share = weights / np.bincount(when, weights)[when]
-        scores[events] -= share[:, None] * (s * at_risk - t * ending)[when]
+        scores[events] -= share[:, None] * by_time[when]
         return scores
 
     def _efron(self, eta: Array) -> tuple[Array, Array, Array]:

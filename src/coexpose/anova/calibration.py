@@ -1,0 +1,126 @@
+"""Calibrated effects: a selecting posterior, updated in a model that leaves nothing out.
+
+A posterior that selects is sure that a weak effect is exactly zero. So to each of its draws we add
+a discrepancy (Kennedy and O'Hagan 2001): a sum of ANOVA terms with independent normal priors. Their
+variances are those that the terms would need to explain the outcome alone.
+
+In a direction where the data supply a share s of the terms' precision, the mean moves a share s of
+the way to the data, and a variance v becomes (1 - s) v + s sampling variances. So a variance of
+zero becomes that of the terms alone, and a flat prior's stays as it is. This is the update of an
+ensemble square-root filter (Tippett et al. 2003), with the terms' own noise added.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse
+
+from coexpose.anova.basis import Basis, Block, first_blocks, functions_of
+from coexpose.anova.likelihood import Approximation, Data, Quadratic, predictor
+from coexpose.anova.scales import Prior, learn_scales, whitened_covariance
+from coexpose.arrays import Array
+from coexpose.storage.records import record
+
+# Floors are in sampling variances. A pair's floor and chance are for all of an exposure's pairs.
+# They were chosen for coverage and width on the truths of calibration/audit.py.
+FLOORS = {"slope": 9.0, "curve": 1.0, "pair": 1.0}
+CHANCES = {"slope": 0.5, "curve": 0.3, "pair": 1.0}
+MOST_PASSES = 6  # over the rows, for a growing basis or a likelihood that is not quadratic
+SETTLED = 0.15  # the root mean square of a change in the predictor that needs no further pass
+
+
+class Selecting(NamedTuple):
+    """S draws of a posterior's linear predictor at the analysed rows, as sums of k columns."""
+
+    coefficients: Array | sparse.sparray  # (S, k)
+    columns: Callable[[Array], Array]  # (k, rows) at the rows given
+    importance: Array | None  # (p,) ranks the pairs; None for a model without interactions
+    curves: bool  # the model lets an exposure's response bend
+
+
+@record("anova.Discrepancy")
+class Discrepancy:
+    """What calibration adds to each of S draws."""
+
+    basis: Basis
+    coefficients: Array  # (S, m)
+    linear: Array  # (S, q + 1) of the intercept and the covariates
+
+    def at(self, z: Array, x: Array | None) -> Array:
+        """(S, rows) at standardised exposures (rows, p), and covariate terms or zero."""
+        values = self.coefficients @ self.basis.at(z) + self.linear[:, :1]
+        return values if x is None else values + self.linear[:, 1:] @ x.T
+
+
+class AnovaFit(NamedTuple):
+    basis: Basis
+    variances: Array  # (m,) the terms' prior variances
+    approximation: Approximation
+    quadratic: Quadratic
+    fitted: Array  # (n,) the terms' sum at their posterior mean
+
+
+def fit_anova(
+    data: Data, offset: Array, basis: Basis, blocks: list[Block], prior: Prior
+) -> AnovaFit:
+    """Add terms to the predictor `offset` (n,), learning each block's scale and order."""
+    fitted = np.zeros(len(offset))
+    for _ in range(MOST_PASSES):
+        basis, places = basis.with_blocks(blocks)
+        approximation = Approximation(data, offset + fitted)
+        quadratic = approximation.quadratic(basis, offset)
+        variances, grown = learn_scales(basis, blocks, places, quadratic, prior)
+        roots = np.sqrt(variances)
+        mean = whitened_covariance(quadratic.information, roots) @ (roots * quadratic.score)
+        step = predictor(data, basis, quadratic.following, roots * mean) - fitted
+        moved = 0.0
+        if not data.family.quadratic:
+            moved = np.sqrt(np.average(step**2, weights=approximation.curvature))
+        # A long step would leave the range in which the expansion holds.
+        fitted = fitted + step / max(moved, 1.0)
+        if grown == blocks and moved < SETTLED:
+            break
+        blocks = grown
+    return AnovaFit(basis, variances, approximation, quadratic, fitted)
+
+
+def calibrate(data: Data, selecting: Selecting, rng: np.random.Generator) -> Discrepancy:
+    centre = selecting.coefficients.mean(axis=0)
+    offset = np.empty(len(data.z))
+    for rows in data.chunks:
+        offset[rows] = centre @ selecting.columns(rows)
+    functions = functions_of(data.z, data.family.weights, curves=selecting.curves)
+    blocks = first_blocks(functions, selecting.importance)
+    prior = _prior(data.family.n, data.z.shape[1], curves=selecting.curves)
+    fit = fit_anova(data, offset, functions, blocks, prior)
+    following = fit.quadratic.following
+    cross = fit.approximation.cross_information(fit.basis, following, selecting.columns)
+    coefficients = _update(fit, selecting.coefficients @ cross - centre @ cross, rng)
+    return Discrepancy(fit.basis.trimmed(), coefficients, data.uncentred(coefficients @ following))
+
+
+def _prior(rows: float, exposures: int, *, curves: bool) -> Prior:
+    partners = max(exposures - 1, 1)
+    # In a model without curves, products are the only departure from a line, and get both floors.
+    pair_floor = FLOORS["pair"] + (0.0 if curves else FLOORS["curve"])
+    return Prior(
+        floors=FLOORS | {"pair": pair_floor / partners},
+        chances=CHANCES | {"pair": CHANCES["pair"] / max(partners, 2)},
+        # With few rows for each exposure, the slopes' floors must not outweigh the noise itself.
+        most_inflation=rows / (FLOORS["slope"] * exposures),
+    )
+
+
+def _update(fit: AnovaFit, deviations: Array, rng: np.random.Generator) -> Array:
+    """(S, m) coefficients. `deviations` (S, m) is what each draw takes from the score."""
+    roots = np.sqrt(fit.variances)
+    gains, axes = linalg.eigh(fit.quadratic.information * np.outer(roots, roots), driver="evd")
+    axes *= roots[:, None]
+    spread = np.sqrt(1 + gains.clip(0))
+    mean = fit.quadratic.score @ axes / spread**2
+    noise = rng.standard_normal(deviations.shape)
+    noise -= noise.mean(axis=0)
+    # This leaves 1 / spread, which is the square root of 1 - s, of each draw's deviation.
+    taken = deviations @ axes / (spread * (1 + spread))
+    return (mean + noise / spread - taken) @ axes.T

@@ -1,0 +1,93 @@
+"""What the fits of BKMR and NPB share: calibrated effects, and weights for unequal variances."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+from coexpose.anova.calibration import Discrepancy, Selecting, calibrate
+from coexpose.anova.likelihood import Data
+from coexpose.arrays import Array
+from coexpose.data.cohort import Cohort
+from coexpose.errors import check_choice
+from coexpose.numerics.estimates import Draws
+from coexpose.numerics.families import Family
+from coexpose.sampling.parallel import one_blas_thread, stream
+from coexpose.sampling.posterior import Posterior
+from coexpose.survey import WeightedFit
+
+Effects = Literal["calibrated", "selected"]
+_CALIBRATION_STREAM = (0, 1, 0, 0)  # no chain's block has a key of this length
+
+
+def choose_effects(effects: Effects | None, *, as_in_r: bool) -> Effects:
+    """The user's choice, or the default, which for an R package's preset is that package's."""
+    check_choice("effects", effects, [None, "calibrated", "selected"])
+    return effects or ("selected" if as_in_r else "calibrated")
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class SelectingFit(WeightedFit):
+    """The fit of a sampler that selects exposures."""
+
+    discrepancy: Discrepancy | None = None  # None where effects are the selecting posterior's
+    precision: Array | None = None  # (n,) weights for unequal variances
+
+    @abstractmethod
+    def selected_at(self, z: Array, x: Array | None) -> Array:
+        """(draws, rows) of the linear predictor, under the selecting posterior."""
+
+    @abstractmethod
+    def selecting(self) -> tuple[Data, Selecting]:
+        """The outcome, and the same draws at the analysed rows."""
+
+    @property
+    def effects(self) -> Effects:
+        return "selected" if self.discrepancy is None else "calibrated"
+
+    @property
+    def chains(self) -> Posterior:
+        assert self.posterior is not None
+        return self.posterior
+
+    def with_effects(self, effects: Effects) -> Self:
+        """A method's step between its chains and its result."""
+        if effects == "selected":
+            return self
+        with one_blas_thread():
+            rng = stream(self.chains.seed, *_CALIBRATION_STREAM)
+            return replace(self, discrepancy=calibrate(*self.selecting(), rng))
+
+    def likelihood(self, cohort: Cohort) -> Family:
+        return weighted(super().likelihood(cohort), self.precision)
+
+    def draws_at(self, z: Array, x: Array | None = None) -> Draws:
+        values = self.selected_at(z, x)
+        if self.discrepancy is not None:
+            values += self.discrepancy.at(z, x)
+        return Draws(values)
+
+    def variance_words(self) -> str:
+        if self.precision is None:
+            return ""
+        return (
+            "Residual variances were unequal by a Breusch-Pagan test, so each row was weighted by "
+            "the inverse of its variance, from an additive model of the squared residuals."
+        )
+
+    def effects_words(self) -> str:
+        if self.discrepancy is None:
+            return "Effects are those of the selecting posterior itself."
+        terms = self.discrepancy.basis.terms
+        added = "a slope and a smooth curve" if (terms[:, 1] > 1).any() else "a slope"
+        pairs = ", and interactions for pairs of them" if (terms[:, 2] >= 0).any() else ""
+        return (
+            "Effects were calibrated, so that their intervals cover weak effects too: each draw of "
+            f"the selecting posterior was updated in a model that added {added} for every "
+            f"exposure, selected or not{pairs}. The added terms had normal priors, whose variances "
+            "were estimated and bounded below. Inclusion probabilities do not depend on this step."
+        )
+
+
+def weighted(family: Family, precision: Array | None) -> Family:
+    """A normal likelihood whose rows have these relative precisions, which average one."""
+    return family if precision is None else family.resampled(precision)
