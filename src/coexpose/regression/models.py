@@ -28,6 +28,7 @@ from coexpose.wording import quoted
 # What `regress` honours.
 FEATURES = ("entry", "offset", "subject", "frequency", "survey", "strata and PSUs")
 INTERCEPT = "(intercept)"
+_VARYING_SHARE = 0.1  # of the subjects with several rows
 _PILOT_STRIDE = 17
 _FAMILIES: dict[str, type[Family]] = {
     "gaussian": families.Gaussian,
@@ -70,8 +71,10 @@ def visits_of(cohort: Cohort, *, random_slope: bool = False, ar1: bool = False) 
         obstacle = "repeated measures, and no `subject` of this study has two rows"
     elif cohort.family != "gaussian":
         obstacle = f"a Gaussian outcome, and {cohort.outcome.name!r} is {cohort.family}"
-    elif _constant_within(subject, cohort.y):
-        obstacle = f"an outcome that varies within subjects, and {cohort.outcome.name!r} does not"
+    elif one_outcome_a_subject(cohort):
+        obstacle = (
+            f"an outcome that varies within subjects, and {cohort.outcome.name!r} hardly does"
+        )
     elif cohort.frequency is not None:
         obstacle = f"one row for each measurement, and {cohort.frequency.name!r} counts rows"
     elif cohort.weights is not None and not _constant_within(subject, cohort.weights.values):
@@ -239,6 +242,22 @@ def _maximise(cohort: Cohort, matrix: Array) -> Solution:
 
 def _analysed(variable: Variable | None) -> Array | None:
     return None if variable is None else variable.analysed
+
+
+def one_outcome_a_subject(cohort: Cohort) -> bool:
+    """Whether subjects have several rows with one outcome, which their intercepts fit exactly.
+
+    That would leave the exposures no effect. A few corrected records do not change it, but a rare
+    event's zeros are no sign of it, so only a continuous outcome is allowed exceptions.
+    """
+    if cohort.subject is None:
+        return False
+    _, first, codes, sizes = np.unique_all(cohort.subject.values)
+    differs = cohort.y != cohort.y[first][codes]
+    if cohort.time is not None:
+        differs |= cohort.time.values != cohort.time.values[first][codes]
+    allowed = _VARYING_SHARE * (sizes > 1).sum() if cohort.family == "gaussian" else 0
+    return bool(sizes.max() > 1 and len(np.unique(codes[differs])) <= allowed)
 
 
 def _constant_within(subject: Array, values: Array) -> bool:

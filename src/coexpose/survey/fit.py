@@ -24,11 +24,15 @@ def tempered(cohort: Cohort, design_effect: float) -> Cohort:
 
     Subjects lose their random intercepts, since the design's variance allows for them.
     """
-    assert cohort.weights is not None
-    weights = cohort.weights.values
+    if cohort.weights is None:
+        counts = cohort.frequency or Variable("rows", np.ones(cohort.n))
+        name, weights = counts.name, counts.values / design_effect
+    else:
+        name, weights = cohort.weights.name, cohort.weights.values
+        weights = weights / (weights.mean() * design_effect)
     return replace(
         cohort,
-        frequency=Variable(cohort.weights.name, weights / (weights.mean() * design_effect)),
+        frequency=Variable(name, weights),
         whole=cohort.whole or cohort,
         weights=None,
         strata=None,
@@ -76,14 +80,17 @@ class WeightedFit(MixtureFit):
     def design_words(self) -> str:
         """The end of the methods paragraph."""
         cohort, effect = self.cohort, self.design_effect
-        if effect is None or cohort.weights is None:
+        if effect is None:
             return ""
         unit = cohort.psu or cohort.subject
+        opening = "The outcome was constant within subjects, so rows were taken as independent, and"
+        if cohort.weights is not None:
+            weight = cohort.weights.name
+            opening = f"Each row's likelihood was raised to the power of its weight ({weight}),"
         return (
-            f" Each row's likelihood was raised to the power of its weight ({cohort.weights.name}),"
-            f" scaled to an effective sample size of {cohort.n / effect:,.0f} (a design effect of "
-            f"{effect:.2f}). The data's part of each posterior variance was then replaced by its "
-            f"design-based variance{f', clustered by {unit.name}' if unit else ''}"
+            f" {opening} scaled to an effective sample size of {cohort.n / effect:,.0f} (a design "
+            f"effect of {effect:.2f}). The data's part of each posterior variance was then "
+            f"replaced by its design-based variance{f', clustered by {unit.name}' if unit else ''}"
             f"{f', within strata of {cohort.strata.name}' if cohort.strata else ''} (the "
             "infinitesimal jackknife), with t intervals on the design's degrees of freedom, "
             "widened where needed to hold the pseudo-posterior's own."
