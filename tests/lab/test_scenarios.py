@@ -6,7 +6,7 @@ from sklearn import metrics
 
 import coexpose as cx
 from coexpose.demo.children import MARGINS, SPEARMAN, children_table
-from coexpose.lab import grouping
+from coexpose.lab import grouping, realistic
 from coexpose.lab.people import Population
 from coexpose.lab.scenarios import PRESETS, draw, profile_groups
 
@@ -126,3 +126,15 @@ def test_the_gap_finds_clear_clusters():
     rng = np.random.default_rng(1)
     z = rng.standard_normal((150, 4)) + 8 * np.eye(4)[np.arange(150) % 3]
     assert grouping.widest_gap(z, rng) == 3
+
+
+def test_realistic_truths_are_weak_varied_and_rightly_labelled(people):
+    drawn = [draw(people, PRESETS["realistic"], 1, k) for k in range(60)]
+    assert {data.truth.kind for data in drawn} == set(realistic.KINDS)
+    for data in drawn:
+        z = data.cohort.z
+        assert all(0.03 <= term(z).std() <= 0.3 for term in data.truth.terms)
+        assert data.h == pytest.approx(data.truth(z))
+        moved = [(data.truth(z + step) != data.h).any() for step in np.eye(z.shape[1])]
+        assert moved == data.active.tolist()
+        assert data.products.any() == (data.truth.kind == "products")

@@ -161,6 +161,18 @@ def test_resuming_something_else_is_refused_by_name(study, tmp_path):
     assert cx.simulate(**first, checkpoint=tmp_path / "run").fits().equals(before.fits())
 
 
+def test_scores_of_earlier_methods_are_read_and_never_added_to(study, tmp_path):
+    path = tmp_path / "run"
+    saved = cx.simulate(study, "null", "lm", 2, checkpoint=path, **QUICK)
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute("DELETE FROM settings WHERE name = 'the revision of the methods'")
+    with pytest.raises(cx.InputError, match=r"earlier version.*only for that: 2 replicates"):
+        cx.simulate(study, "null", "lm", 3, checkpoint=path, **QUICK)
+    read = cx.simulate(study, "null", "lm", 2, checkpoint=path, **QUICK)
+    assert read.table().equals(saved.table())
+    assert "earlier version" in read.summary()
+
+
 def test_other_files_are_not_taken_for_checkpoints(study, tmp_path):
     (tmp_path / "data.csv").write_text("a,b\n" + "1,2\n" * 99)
     (tmp_path / "short").write_text("x")
@@ -192,7 +204,7 @@ def test_a_series_simulation_resumes_too(tmp_path):
         ({"scenarios": ["linear", cx.Scenario(n=50, name="linear")]}, "Two scenarios"),
         ({"scenarios": cx.Scenario(exposures=3)}, "4 active exposures"),
         ({"scenarios": cx.Scenario(lambda x: x, active=2)}, "one finite number"),
-        ({"scenarios": cx.Scenario(n=10**12)}, "GB of memory"),
+        ({"scenarios": cx.Scenario(n=10**6, exposures=2_000)}, "GB of memory"),
         ({"replicates": 0}, "replicates=0"),
         ({"options": {"npb": {"prior": "flat"}}}, "prior='flat'"),
         ({"options": {"lm": {"colour": 1}}}, "colour"),

@@ -35,6 +35,8 @@ from coexpose.sampling.replicates import (
 )
 
 _PROFILE_DRAWS = 10  # at most, in each chain, for each effective draw that is asked for
+REVISION = 2  # of the methods; it rises whenever a change would alter their scores
+_REVISION = "the revision of the methods"
 _RESERVED = ("seed", "jobs", "progress", "checkpoint", "relay")
 
 
@@ -70,7 +72,7 @@ def simulate(
     """Find which method works on this study's exposures and covariates. Its outcome is not used.
 
     scenarios: names or `Scenario`s. Left out, "linear", "nonlinear" and "profiles"; also "null",
-        "wide", "large", "weak" and "index".
+        "wide", "large", "weak", "index" and "realistic".
     methods: left out, "npbr", "npb", "upr", "spr", "bkmr", "lm" and "lm_int"; also "plsi",
         "qgcomp" and "wqs", or "all".
     replicates: data sets in each scenario.
@@ -102,8 +104,9 @@ def simulate(
             _rehearse(method, contenders[method], people, next(iter(chosen.values())))
     with cluster(scheduler), open_store(checkpoint) as store:
         workers, seed = count_jobs(jobs), store.seed(seed)
-        store.require(seed, settings)
-        plan, notes = Plan(people, cells, seed), []
+        notes = _earlier_notes(store, list(cells), replicates)
+        store.require(seed, settings if notes else settings | {_REVISION: REVISION})
+        plan = Plan(people, cells, seed)
         try:
             run_replicates(plan, list(cells), replicates, store, workers, progress)
         except KeyboardInterrupt:
@@ -177,6 +180,19 @@ def _contenders(
             )
         contenders[name] = contenders[name].given(**own)
     return contenders
+
+
+def _earlier_notes(store: Store, cells: list[str], replicates: int) -> list[str]:
+    """Scores of earlier methods can be read, but today's are never added to them."""
+    if not store.made_without(_REVISION, REVISION):
+        return []
+    earlier = f"{store.path} holds scores of an earlier version, whose methods differ from today's."
+    if (whole := store.complete(cells)) < replicates:
+        raise InputError(
+            f"{earlier} It is unchanged. Name a new checkpoint, or read what it holds by asking "
+            f"only for that: {whole:,} replicates of these scenarios and methods."
+        )
+    return [earlier]
 
 
 def _rehearse(method: str, contender: Contender, people: Population, scenario: Scenario) -> None:

@@ -59,6 +59,11 @@ class Store:
         stored = self._settings().get("the seed")
         return choose_seed(int(stored) if seed is None and stored else seed)
 
+    def made_without(self, name: str, value: Any) -> bool:
+        """Whether there are results that were made before the setting `name` had this value."""
+        empty = not self.database.execute("SELECT 1 FROM results LIMIT 1").fetchone()
+        return not empty and self._settings().get(name) != str(value)
+
     def require(self, seed: int, settings: Mapping[str, Any]) -> None:
         """Record settings, and refuse any that the stored results were not made with."""
         whole = {"the version of coexpose": __version__, "the seed": seed, **settings}
