@@ -3,6 +3,7 @@
 import json
 import resource
 import sys
+import tempfile
 import time
 from functools import partial
 
@@ -10,11 +11,14 @@ import numpy as np
 import pandas as pd
 
 import coexpose as cx
+from benchmarks import cases
 from benchmarks.timing import REAL, SHARED, SIMULATED, cpu_time, run_python, run_r, show
 from benchmarks.timing import slowest_ess_per_second as rate_of
 from calibration.bkmr import large_study
+from coexpose.lab.people import Population
+from coexpose.lab.scenarios import draw
 from coexpose.sampling.diagnostics import effective_size
-from validation.cohorts import metals_and_deaths, telomeres
+from validation.cohorts import metals_and_deaths, telomeres, urinary_metals
 
 R_BKMR = """
 d <- read.csv("{file}"); set.seed({seed})
@@ -59,7 +63,7 @@ def against(name, file, exposures, covariates, peers, link=None, subject=None, s
     fit = partial(cx.bkmr, study, link=link, jobs=1)
     fit(seed=0, ess=20)
     ours = rate_of(lambda seed: fit(seed=seed, prior="bkmr"))
-    print(f"{name}, default prior: {rate_of(lambda seed: fit(seed=seed)):.3g} ESS/s")
+    default = rate_of(lambda seed: fit(seed=seed))
     seconds, fitted = cpu_time(lambda: fit(seed=1))
     print(
         f"{name}: the fit {seconds:.2f} s, its tables {cpu_time(partial(tables, fitted))[0]:.2f} s"
@@ -68,7 +72,9 @@ def against(name, file, exposures, covariates, peers, link=None, subject=None, s
     for peer, (steps, target, recorded) in peers.items():
         rates = [peer_rate(peer, file, exposures, covariates, steps, family, k) for k in seeds]
         theirs = None if None in rates else float(np.median(rates))
-        show(name, peer, ours, theirs, unit="ESS/s", target=target, recorded=recorded)
+        for prior, rate in {"default prior": default, "R's prior": ours}.items():
+            job = f"{name}, {prior}"
+            show(job, peer, rate, theirs, unit="ESS/s", target=target, recorded=recorded)
 
 
 def tables(fit):
@@ -85,7 +91,7 @@ def small():
 
 def nhanes():
     columns = json.loads((SHARED / "reference" / "bkmr_nhanes_exact.json").read_text())
-    peers = {"bkmr": (1_000, 500, 0.019), "kernelmix": (400, 20, 0.24)}
+    peers = {"bkmr": (1_000, 5_000, 0.019), "kernelmix": (400, 20, 0.24)}
     file = REAL / "nhanes_analysis.csv"
     against("NHANES, 800 x 8", file, columns["exposures"], columns["covariates"], peers)
 
@@ -140,8 +146,87 @@ def large():
     timed("5,000 x 20, 12 active", large_study("twelve", 5_000))
 
 
+RELEASED = """
+import json, time, pandas as pd, coexpose as cx
+table = pd.read_parquet({file!r})
+covariates = ["RIDAGEYR", cx.Category("RIAGENDR"), cx.Category("RIDRETH1"), "URXUCR"]
+def fit(n, **options):
+    study = cx.Study(table[:n], "INDFMPIR", {metals}, covariates, log="URXU*")
+    return cx.bkmr(study, seed=1, jobs=1, progress=False, **options)
+fit(100, ess=20).overall()
+began = time.process_time()
+found = fit(None, ess={ess})
+found.overall(), found.single(), found.interactions(), found.curves()
+pips = found.importance()["pip"].tolist()
+print(json.dumps(dict(seconds=time.process_time() - began, pips=pips)))
+"""
+
+
+def as_released(study, ess):
+    """The seconds and PIPs of commit c02e8d3, if the peers' interpreter has it installed."""
+    table = pd.DataFrame({one.name: one.values for one in study.cohort.variables})
+    with tempfile.TemporaryDirectory() as folder:
+        table.to_parquet(file := f"{folder}/metals.parquet")
+        code = RELEASED.format(file=file, metals=list(study.cohort.names), ess=ess)
+        return run_python("coexpose", code)
+
+
+def seconds_with_tables(study, seeds=(1, 2, 3, 4, 5), **options):
+    """The median over seeds, since the length of a run varies twofold between them."""
+    fit = partial(cx.bkmr, study, jobs=1, progress=False, **options)
+    return float(np.median([cpu_time(lambda k=k: tables(fit(seed=k)))[0] for k in seeds]))
+
+
+def metals():
+    study = urinary_metals(REAL, 1_900)
+    cx.bkmr(study, seed=0, ess=20)
+    theirs = as_released(study, 400)
+    for variance in (None, "constant"):
+        job = f"Metals, 1,900 x 12, variance={variance}"
+        ours = seconds_with_tables(study, variance=variance)
+        show(job, "c02e8d3", ours, theirs and theirs["seconds"], unit="s", target=15, recorded=107)
+
+
+def pips():
+    """Long runs of both versions, at a constant variance. The released one is exact here."""
+    study = urinary_metals(REAL, 1_900)
+    ours = cx.bkmr(study, variance="constant", seed=1, ess=4_000).importance()["pip"]
+    theirs = as_released(study, 1_500)
+    found = (
+        "is not installed"
+        if theirs is None
+        else f"differs by {abs(ours - theirs['pips']).max():.3f}"
+    )
+    print(f"Metals, 1,900 x 12, the largest difference in a PIP: c02e8d3 {found}")
+
+
+def sizes():
+    """The metals; past their 2,266 rows, people like them with a weak simulated response."""
+    cx.bkmr(urinary_metals(REAL, 200), seed=0, ess=20)
+    for n in (200, 400, 700, 1_000, 1_500, 1_900, 2_266):
+        print(f"Metals, {n:,}: {seconds_with_tables(urinary_metals(REAL, n)):.1f} s", flush=True)
+    like = Population.of(urinary_metals(REAL).cohort)
+    for n in (200, 500, 1_000, 2_000, 2_100, 5_000, 10_000, 20_000):
+        cohort = draw(like, cx.Scenario("nonlinear", effect=0.2, n=n), 1, 0).cohort
+        print(f"Simulated, {n:,}: {seconds_with_tables(cohort, (1, 2, 3)):.1f} s", flush=True)
+
+
+def binary():
+    """200 rows, with 67 cases and 22 covariate terms."""
+    study = cases.study(cases.people(200), "sick")
+    runs = [cpu_time(partial(cx.bkmr, study, seed=k, progress=False)) for k in range(101, 121)]
+    seconds, converged = [run[0] for run in runs], sum(run[1].converged for run in runs)
+    print(
+        f"Small and binary: {converged} of {len(runs)} seeds converged, in a median of "
+        f"{np.median(seconds):.1f} CPU s and at most {max(seconds):.1f}"
+    )
+
+
+PARTS = (small, nhanes, families, outcomes, real, large, metals, pips, sizes, binary)
+
+
 def main(*names):
-    parts = {part.__name__: part for part in (small, nhanes, families, outcomes, real, large)}
+    parts = {part.__name__: part for part in PARTS}
     for name in names or parts:
         parts[name]()
 

@@ -16,8 +16,8 @@ import pandas as pd
 
 import coexpose as cx
 from benchmarks.timing import REAL
+from validation.cohorts import URINARY_METALS as METALS
 
-METALS = [f"URXU{metal}" for metal in "BA CD CO CS MN PB SB SN TU UR TL MO".split()]  # noqa: SIM905
 COVARIATES = ["RIDAGEYR", "RIAGENDR", "RIDRETH1", "URXUCR"]
 RUN = {"jobs": 1, "progress": False}
 SHORT = {"chains": 2, "warmup": 100, "draws": 100}
@@ -114,7 +114,15 @@ def profiles(rows, metal, **options):
     return found | {"a cluster's risk": ((above - 0.5).abs() > 0.475).mean(), "mean PIP": pip}
 
 
-CASES = [linear, mixed, subgroups, imputed, qgcomp, wqs, plsi, profiles]
+def bkmr(rows, metal, **options):
+    return findings(cx.bkmr(study_of(rows), **SHORT | {"warmup": 40}, **options), metal)
+
+
+def npb(rows, metal, **options):
+    return findings(cx.npb(study_of(rows), **SHORT, **options), metal)
+
+
+CASES = [bkmr, npb, linear, mixed, subgroups, imputed, qgcomp, wqs, plsi, profiles]
 
 
 def rates(case, n, form, replicates, seed, variance):

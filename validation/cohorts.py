@@ -40,3 +40,20 @@ def metals_and_deaths(real):
     adults = nhanes_2011(real).query("adult").assign(months=lambda d: d["months"] + 0.5)
     covariates = [cx.Spline("RIDAGEYR", 3), cx.Category("RIAGENDR"), cx.Category("RIDRETH1")]
     return cx.Study(adults, cx.Survival("months", "died"), METALS, covariates, log=METALS)
+
+
+URINARY_METALS = [
+    f"URXU{metal}"
+    for metal in ["BA", "CD", "CO", "CS", "MN", "PB", "SB", "SN", "TU", "UR", "TL", "MO"]
+]
+
+
+def urinary_metals(real, n=None):
+    """Twelve logged metals against family income: the first `n` of 2,266 complete rows."""
+    folder = real / "nhanes_2011"
+    people = cx.read(folder / "DEMO_G.XPT").merge(cx.read(folder / "UHM_G.XPT"), "inner", "SEQN")
+    others = ["INDFMPIR", "RIDAGEYR", "RIAGENDR", "RIDRETH1", "URXUCR"]
+    complete = people[[*URINARY_METALS, *others]].dropna()
+    covariates = ["RIDAGEYR", cx.Category("RIAGENDR"), cx.Category("RIDRETH1"), "URXUCR"]
+    logged = [*URINARY_METALS, "URXUCR"]
+    return cx.Study(complete[:n], "INDFMPIR", URINARY_METALS, covariates, log=logged)

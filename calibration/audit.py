@@ -1,0 +1,183 @@
+"""Coverage of every cohort method's tables, on random weak truths and real exposures.
+
+    python -m calibration.audit RESULTS.csv [--data-sets 720] [--seed 1] [--methods bkmr npb ...]
+
+Scores are added to RESULTS.csv as they come, so a run can be stopped and taken up again.
+"""
+
+import argparse
+import warnings
+from dataclasses import replace
+from functools import cache, partial
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import coexpose as cx
+from benchmarks.timing import REAL
+from coexpose.lab.people import Population
+from coexpose.lab.scenarios import draw
+from coexpose.results import contrasts
+from coexpose.sampling.parallel import as_finished, count_jobs
+from validation.cohorts import telomeres, urinary_metals
+
+SIZES, EXPOSURES = (300, 1_000, 5_000), ("metals", "pollutants")
+# Effects are counted in residual SDs. These are the SDs of the latent errors.
+RESIDUAL_SDS = {"gaussian": 1.0, "binomial": np.pi / 3**0.5, "survival": np.pi / 6**0.5}
+DESIGNS = list(product(SIZES, RESIDUAL_SDS, EXPOSURES))
+SHORT = {"chains": 2, "warmup": 40, "draws": 100, "ess": 100}
+STRAIGHT = ("few lines", "many lines")
+# Each method's call, and the kinds of truth and the outcomes that it claims to fit.
+METHODS = {
+    "bkmr": (partial(cx.bkmr, **SHORT), (*STRAIGHT, "products", "curves"), RESIDUAL_SDS),
+    "npb": (partial(cx.npb, **SHORT), (*STRAIGHT, "products"), ("gaussian", "binomial")),
+    "linear": (cx.linear, STRAIGHT, RESIDUAL_SDS),
+    "plsi": (partial(cx.plsi, bootstrap=100), STRAIGHT, RESIDUAL_SDS),
+    "qgcomp": (cx.qgcomp, STRAIGHT, RESIDUAL_SDS),
+    "wqs": (
+        partial(cx.wqs, direction="positive", holdouts=10, bootstrap=5),
+        STRAIGHT,
+        RESIDUAL_SDS,
+    ),
+}
+TABLES = ("single", "curves", "interactions", "overall")
+
+
+@cache
+def population(exposures):
+    study = urinary_metals(REAL) if exposures == "metals" else telomeres(REAL)
+    people = Population.of(study.cohort)
+    # The pollutants' cell counts sum to 100, so only their first few covariates are kept.
+    return Population(people.z, people.x[:, :4], people.names, people.terms[:4])
+
+
+def data_set(seed, number):
+    """The data, their true response at any standardised exposures, and the audit's margins."""
+    n, family, exposures = DESIGNS[number % len(DESIGNS)]
+    scenario = cx.Scenario("realistic", n=n, family=family, effect=RESIDUAL_SDS[family])
+    data = draw(population(exposures), scenario, seed, number)
+    labels = {"kind": data.truth.kind, "n": n, "outcome": family, "exposures": exposures}
+    return data, lambda z: scenario.effect * data.truth(z), labels
+
+
+def in_quartiles(seed, number, *, harmful):
+    """The same lines in quartile scores, which is all that qgcomp and WQS claim to fit."""
+    data, _, labels = data_set(seed, number)
+    terms = data.truth.terms
+    if harmful:
+        terms = tuple(replace(term, coefficient=abs(term.coefficient)) for term in terms)
+
+    def function(z, among=None):
+        cuts = np.quantile(z if among is None else among, [0.25, 0.5, 0.75], axis=0)
+        scores = (z > cuts[:, None] + 1e-12).sum(axis=0) / np.std(range(4))
+        return RESIDUAL_SDS[labels["outcome"]] * replace(data.truth, terms=terms)(scores)
+
+    scenario = cx.Scenario(function, len(data.active), n=labels["n"], family=labels["outcome"])
+    new = draw(population(labels["exposures"]), scenario, seed, number)
+    among, active = new.cohort.z[:, new.chosen], data.active[np.argsort(new.chosen)]
+    return new._replace(active=active), lambda z: function(z[:, new.chosen], among), labels
+
+
+def with_truth(fit, name, response):
+    """A public table with the true values, without the rows that compare a profile with itself."""
+    cohort = fit.cohort
+    asked = {
+        "single": contrasts.single,
+        "interactions": contrasts.interactions,
+        "curves": partial(contrasts.curves, points=25),
+        "overall": partial(contrasts.overall, moved=cohort.names),
+    }[name](cohort)
+    rows, weights = asked.distinct()
+    table = getattr(fit, name)().assign(truth=weights @ response(rows))[~asked.empty]
+    table = table.dropna(subset="estimate")
+    miss = np.maximum(table["lower"] - table["truth"], table["truth"] - table["upper"])
+    width = table["upper"] - table["lower"]
+    # A model without interactions is right to give them as zero, up to rounding.
+    return table.assign(covered=miss <= 1e-9, width=width, score=width + 40 * miss.clip(0))
+
+
+def scores(fit, data, response):
+    """Each table's coverage for the exposures that act, and more about the single effects."""
+    acting = np.array(data.cohort.names)[data.active]
+    tables = {name: with_truth(fit, name, response) for name in TABLES}
+    found = {"overall": tables["overall"]["covered"].mean()}
+    for name in TABLES[:3]:
+        own = tables[name].index.get_level_values("exposure").isin(acting)
+        found[name] = tables[name]["covered"][own].mean()
+    single = tables["single"]
+    own = single.index.get_level_values("exposure").isin(acting)
+    others = single["truth"][own].mean()
+    return found | {
+        "idle single": single["covered"][~own].mean(),
+        "width": single["width"][own].median(),
+        "interval score": single["score"][own].mean(),
+        "others' effect": abs(others),
+        "idle effect": np.sign(others) * single["estimate"][~own].mean(),
+    }
+
+
+def audit(seed, methods, number):
+    plain, rows = data_set(seed, number), []
+    for method in methods:
+        function, kinds, outcomes = METHODS[method]
+        data, response, labels = plain
+        if labels["kind"] in kinds and labels["outcome"] in outcomes:
+            if method in ("qgcomp", "wqs"):
+                data, response, labels = in_quartiles(seed, number, harmful=method == "wqs")
+            with warnings.catch_warnings(action="ignore"):
+                fit = function(data.cohort, seed=number, jobs=1, progress=False)
+            own = {"seed": seed, "data set": number, "method": method}
+            rows.append(own | labels | scores(fit, data, response))
+    return pd.DataFrame(rows)
+
+
+def summarise(results):
+    linear = results[results["method"] == "linear"].set_index("data set")["width"]
+    results = results.assign(all="all", ratio=results["width"] / results["data set"].map(linear))
+    for method, own in results.groupby("method", sort=False):
+        print(f"\n{method}: coverage of 95% intervals, and width over the linear model's")
+        margins = [
+            own.groupby(margin).agg(
+                data_sets=("ratio", "size"),
+                **{name: (name, "mean") for name in (*TABLES, "idle single")},
+                width=("ratio", "median"),
+            )
+            for margin in ("all", "kind", "n", "outcome", "exposures")
+        ]
+        print(pd.concat(margins).round(3).to_string())
+        many = own[own["kind"] == "many lines"].dropna(subset="idle effect")
+        shares = many["idle effect"] / many["others' effect"].mean()
+        print(
+            "Where many act, an idle exposure's effect is "
+            f"{shares.mean():.2f} +- {shares.sem():.2f} of theirs."
+        )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", type=Path)
+    parser.add_argument("--data-sets", type=int, default=720)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
+    parser.add_argument("--jobs", type=int)
+    asked = parser.parse_args()
+    done = set()
+    if asked.results.exists():
+        earlier = pd.read_csv(asked.results)
+        if set(earlier["seed"]) != {asked.seed}:
+            parser.error(f"{asked.results} has the scores of another seed. Name a new file.")
+        done = set(earlier["data set"][earlier["method"].isin(asked.methods)])
+    left = [number for number in range(asked.data_sets) if number not in done]
+    work = partial(audit, asked.seed, asked.methods)
+    for _, rows in as_finished(work, left, count_jobs(asked.jobs), processes=True):
+        if len(rows):
+            rows.to_csv(asked.results, mode="a", header=not asked.results.exists(), index=False)
+    summarise(pd.read_csv(asked.results))
+
+
+if __name__ == "__main__":
+    from calibration.audit import main  # so that workers import this module, and not a copy
+
+    main()
