@@ -9,6 +9,7 @@ import pytest
 from scipy import special, stats
 
 import coexpose as cx
+from coexpose.methods.profiles import api
 from coexpose.methods.profiles import sampler as sampling
 from coexpose.methods.profiles.coding import RIDGE, choose_coding
 from coexpose.methods.profiles.kernel.layout import FIRST
@@ -92,7 +93,7 @@ def exposure_evidence(people, prior, options):
     return evidence, [0, 1, *tables]
 
 
-def outcome_evidence(people, prior, family):
+def outcome_evidence(people, prior, family, precision=1.0):
     """`exact.outcome_terms`, for beta and then the family's own parameters."""
     u, column = exact.uniforms(3)[..., None, None], lambda name: people[name].to_numpy()
     beta, theta = stats.t.ppf(u[0], 7, scale=0.5), stats.t.ppf(GRID, 7)
@@ -102,7 +103,7 @@ def outcome_evidence(people, prior, family):
     began, ended, died, own = column("entry"), column("exit"), column("died"), []
     if family == "gaussian":
         own = [stats.gamma.ppf(u[1], 2.0, scale=1 / 0.7) ** -0.5]
-        logs = -(((column(family) - eta) / own[0]) ** 2) / 2 - np.log(own[0])
+        logs = -precision * ((column(family) - eta) / own[0]) ** 2 / 2 - np.log(own[0])
     elif family == "binomial":
         logs = special.log_expit((2 * column(family) - 1) * eta)
     elif family == "poisson":
@@ -139,6 +140,7 @@ FULL, DIAGONAL = {"covariance": "full"}, {"covariance": "diagonal"}
 SELECTING, LOGGED = {"selection": "component"}, {"lognormal": True}
 CASES = {
     "continuous": ("gaussian", FULL, {}),
+    "unequal variances, splits only": ("gaussian", FULL, {}),
     "mixed": ("binomial", FULL, {}),
     "mixed, selection, splits only": ("gaussian", FULL | SELECTING, {}),
     "mixed, blanks, selection": ("poisson", DIAGONAL | SELECTING, {}),
@@ -163,6 +165,8 @@ def test_the_posterior_is_the_enumerated_one(case, monkeypatch, draws=1500):
         usual = sampling.Schedule
         alone = {"splits": 4, "births": 0}
         monkeypatch.setattr(sampling, "Schedule", lambda **given: usual(**given | alone))
+    precision = np.array([2.5, 0.2, 1.5, 0.1, 0.7]) if "unequal" in case else None
+    monkeypatch.setattr(api, "weighting", lambda *_: (precision, ()))
     monkeypatch.setattr(sampling, "MOST_KEPT", draws)
     cuts = [1] if family == "excess" else None
     fit = cx.profiles(
@@ -174,7 +178,9 @@ def test_the_posterior_is_the_enumerated_one(case, monkeypatch, draws=1500):
     weight, alpha = exact.prior_terms(EVERY, alphas, options.get("clusters"))
     evidence, owners = exposure_evidence(people, prior, options)
     profile, rho = exact.profile_terms(EVERY, evidence, owners, "selection" in options)
-    outcome, means = outcome_evidence(people, prior, family)
+    outcome, means = outcome_evidence(
+        people, prior, family, 1.0 if precision is None else precision
+    )
     chance = weight * profile * (outcome if fit.supervised else 1)
     chance /= chance.sum()
 

@@ -42,3 +42,18 @@ def test_one_outlier_in_an_idle_exposure_leaves_the_clusters_apart():
     frame.loc[0, "c"] = 1000
     fit = cx.profiles(cx.Study(frame, "y", ["a", "b", "c"], trust="c"), **SHORT)
     assert len(fit.clusters(smallest=150)) == 2
+
+
+def test_a_spread_that_rises_with_an_exposure_makes_no_clusters_of_risk():
+    frame = people(0)
+    frame["y"] = np.random.default_rng(2).normal(size=400) * np.exp(0.5 * frame["a"])
+    frame["kind"] = np.where(frame["group"], "u", "v")
+    frame.loc[:9, "b"] = np.nan
+    study = cx.Study(frame, "y", ["a", "b", cx.Category("kind")], missing="impute", trust="y")
+    plain, weighted = (cx.profiles(study, variance=v, **SHORT) for v in ("constant", None))
+    assert np.ptp(plain.risks()["estimate"]) > 2
+    assert np.ptp(weighted.risks()["estimate"]) < 0.3
+    assert "weighted" in weighted.checks()["action"].item()
+    assert "inverse of its variance" in weighted.methods_paragraph()
+    preset = cx.profiles(study, prior="mmpack", **SHORT)
+    assert "variance='constant'" in preset.checks()["action"].item()

@@ -5,6 +5,7 @@ from typing import Literal, Unpack
 
 import numpy as np
 
+from coexpose.anova.variance import weighting
 from coexpose.arrays import Array
 from coexpose.composite import splitting
 from coexpose.data.cohort import Cohort, Family
@@ -17,6 +18,7 @@ from coexpose.methods.profiles.fit import ProfilesFit
 from coexpose.methods.profiles.prior import ProfilesPrior, choose_prior
 from coexpose.methods.profiles.sampler import ProfileSampler
 from coexpose.regression.variance import Variance, check_variance
+from coexpose.results.contrasts import median
 from coexpose.sampling.chains import ChainOptions, run_chains
 from coexpose.wording import quoted
 
@@ -84,8 +86,10 @@ def profiles(
     joint = not logged if covariance is None else covariance == "full"
     coding = choose_coding(cohort, clustered, joint, logged, resistant=not as_in_r)
     supervised, selecting = bool(supervised), selection == "component"
+    # Under one variance, the noisiest people would be split into clusters of high and low risk.
+    precision, checks = weighting(_without_blanks(cohort), variance)
     sampler = ProfileSampler(
-        cohort, coding, clustered, baseline, chosen, supervised, selecting, clusters
+        cohort, coding, clustered, baseline, chosen, supervised, selecting, clusters, precision
     )
     fit = ProfilesFit(
         cohort=cohort,
@@ -98,9 +102,20 @@ def profiles(
         pieces=baseline,
         doses=positions,
         variance=variance,
+        precision=precision,
+        assumptions=checks,
         centre=sampler.scaling.centre,
     )
     return fit.warn_unless_converged()
+
+
+def _without_blanks(cohort: Cohort) -> Cohort:
+    """For the model of the variance: each blank exposure at its median or commonest level."""
+    middle, values = median(cohort), {}
+    for j, exposure in enumerate(cohort.exposures):
+        blank = np.isnan(exposure.values)
+        values[exposure.name] = np.where(blank, cohort.original(j, middle[j]), exposure.values)
+    return cohort.filled(values)
 
 
 def _is_excess(

@@ -56,6 +56,9 @@ def methods_paragraph(fit: "ProfilesFit") -> str:
         parts and f"Within a cluster, {' and '.join(parts)}.",
         f"Each cluster had its own effect on {cohort.outcome.name} in {model}"
         + (f", adjusted for {listed(covariates, 30)}." if covariates else "."),
+        fit.precision is not None
+        and "A Breusch-Pagan test found unequal variances, so each row was weighted by the "
+        "inverse of its variance, as an additive model estimated it.",
         doses and f"People with a zero for {listed(doses, 30)} were the reference.",
         fit.selection == "component"
         and "Each exposure could take its overall mean or frequencies in any cluster.",
