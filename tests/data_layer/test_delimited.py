@@ -135,14 +135,15 @@ def test_other_encodings_are_read_and_named(read, encoding, names, towns):
     assert not read(content).attrs
 
 
-def test_an_encoding_that_is_taken_for_another_is_named_and_can_be_given(read):
-    """A few accents are too little to tell Windows-1252 from its neighbours."""
-    guessed = read(GERMAN.encode("cp1252"))
-    assert list(guessed["change"]) == list(TABLE["change"])
-    with pytest.raises(cx.InputError, match=r"not a column.*was read as .* give encoding="):
-        Table(guessed).numbers("lead")
-    found = read(GERMAN.encode("cp1252"), encoding="cp1252")
+def test_a_few_accents_are_enough_for_windows_1252(read):
+    found = read(GERMAN.encode("cp1252"))
     pd.testing.assert_frame_equal(found, TABLE, check_dtype=False, check_exact=True)
+
+
+def test_an_encoding_that_garbles_a_name_is_named(read):
+    garbled = read(GERMAN.encode("cp1252"), encoding="cp1251")
+    with pytest.raises(cx.InputError, match=r"not a column.*was read as cp1251"):
+        Table(garbled).numbers("lead")
 
 
 @pytest.mark.parametrize("households", [30, 60_000])
@@ -225,10 +226,11 @@ def test_a_type_that_changes_deep_in_a_long_file(read):
     assert list(found.iloc[-1]) == [0.5, 7, pd.Timestamp("2020-02-01")]
 
 
-def test_two_encodings_in_one_file_are_refused(read):
+def test_two_encodings_in_one_file_are_not_taken_for_utf_8(read):
     content = ("site,x\n" + "Köln,1.5\n" * 500_000).encode() + "Köln,2\n".encode("cp1252")
     with pytest.raises(cx.InputError, match="another encoding"):
         read(content, encoding="utf-8")
+    assert "give encoding=" in read(content).attrs["coexpose_notes"][0]
 
 
 def test_a_stray_word_deep_in_a_long_file_is_named_with_its_row(read):
@@ -334,7 +336,7 @@ def test_any_table_is_read_exactly_or_refused(read, rows, marks, quoting, encodi
     table, buffer = pd.DataFrame(rows, columns=["a", "b", "c"]), io.StringIO()
     table.to_csv(buffer, index=False, sep=marks[0], decimal=marks[1], quoting=quoting)
     try:
-        found = read(buffer.getvalue().encode(encoding), "table.csv", encoding=encoding)
+        found = read(buffer.getvalue().encode(encoding), "table.csv")
     except cx.InputError as error:
         assert "ambiguous" in str(error)
     else:
