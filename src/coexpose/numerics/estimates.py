@@ -1,5 +1,7 @@
 """A vector of estimates with its joint uncertainty, as draws or as a normal distribution."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -7,6 +9,8 @@ from scipy import sparse, special
 
 from coexpose.arrays import Array
 from coexpose.storage.records import record
+
+_STEP = 1e-6  # of the delta method, in standard errors
 
 
 class Interval(NamedTuple):
@@ -33,6 +37,11 @@ class Draws:
         """The k linear combinations that the rows of `weights` (k, m) give."""
         point = None if self.point is None else weights @ self.point
         return type(self)((weights @ self.values.T).T, point)
+
+    def transformed(self, function: Callable[[Array], Array]) -> Self:
+        """`function` maps each row of a (rows, m) array to new values."""
+        point = None if self.point is None else function(self.point[None])[0]
+        return type(self)(function(self.values), point)
 
     def covariance(self) -> Array:
         return np.atleast_2d(np.cov(self.values, rowvar=False))
@@ -62,6 +71,12 @@ class Normal:
     def combine(self, weights: Array | sparse.sparray) -> Self:
         """The k linear combinations that the rows of `weights` (k, m) give."""
         return type(self)(weights @ self.mean, (weights @ self.root.T).T, self.df)
+
+    def transformed(self, function: Callable[[Array], Array]) -> Self:
+        """By the delta method. `function` maps each row of a (rows, m) array to new values."""
+        mean = function(self.mean[None])[0]
+        root = (function(self.mean + _STEP * self.root) - mean) / _STEP
+        return replace(self, mean=mean, root=root)
 
     def covariance(self) -> Array:
         return self.root.T @ self.root

@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 STRATA = 128  # of x'beta; more would change a risk by under one part in a thousand
 NODES = 21  # of the quadrature over random intercepts
 CHUNK = 2_000  # rows at a time
-_STEP = 1e-6  # of the delta method, in standard errors
 _MEANS: dict[str, Callable[[Array], Array]] = {
     "logit": special.expit,
     "probit": special.ndtr,
@@ -65,11 +64,7 @@ def standardised(fit: "MixtureFit", z: Array, scale: Scale, part: int) -> Estima
             total += share * _MEANS[link.name](values[:, :m] + column[:, None])
         return np.log(total) if is_ratio(scale) else total
 
-    if isinstance(joint, Draws):
-        point = None if joint.point is None else risks(joint.point[None])[0]
-        return Draws(risks(joint.values), point)
-    mean = risks(joint.mean[None])[0]
-    return replace(joint, mean=mean, root=(risks(joint.mean + _STEP * joint.root) - mean) / _STEP)
+    return joint.transformed(risks)
 
 
 def _checked_link(fit: "MixtureFit", scale: Scale) -> Link:

@@ -8,6 +8,7 @@ bias of shrinkage. The data's part is replaced by the variance of the influences
 units. Under a flat prior that leaves the ordinary linearisation.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -40,6 +41,10 @@ class Corrected(Normal):
 
     def combine(self, weights: Array | sparse.sparray) -> Self:
         return super().combine(weights).holding(self.draws and self.draws.combine(weights))
+
+    def transformed(self, function: Callable[[Array], Array]) -> Self:
+        held = self.draws and self.draws.transformed(function)
+        return super().transformed(function).holding(held)
 
     def interval(self, level: float) -> Interval:
         designed = super().interval(level)
