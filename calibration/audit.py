@@ -18,6 +18,7 @@ import pandas as pd
 import coexpose as cx
 from benchmarks.timing import REAL
 from coexpose.lab.people import Population
+from coexpose.lab.realistic import KINDS
 from coexpose.lab.scenarios import draw
 from coexpose.results import contrasts
 from coexpose.sampling.parallel import as_finished, count_jobs
@@ -31,7 +32,7 @@ SHORT = {"chains": 2, "warmup": 40, "draws": 100, "ess": 100}
 STRAIGHT = ("few lines", "many lines")
 # Each method's call, and the kinds of truth and the outcomes that it claims to fit.
 METHODS = {
-    "bkmr": (partial(cx.bkmr, **SHORT), (*STRAIGHT, "products", "curves"), RESIDUAL_SDS),
+    "bkmr": (partial(cx.bkmr, **SHORT), KINDS, RESIDUAL_SDS),
     "npb": (partial(cx.npb, **SHORT), (*STRAIGHT, "products"), ("gaussian", "binomial")),
     "linear": (cx.linear, STRAIGHT, RESIDUAL_SDS),
     "plsi": (partial(cx.plsi, bootstrap=100), STRAIGHT, RESIDUAL_SDS),
@@ -43,6 +44,7 @@ METHODS = {
     ),
 }
 TABLES = ("single", "curves", "interactions", "overall")
+WIDTHS = ("single width", "curves width", "overall width")  # a linear model has no interactions
 
 
 @cache
@@ -99,19 +101,20 @@ def with_truth(fit, name, response):
 
 
 def scores(fit, data, response):
-    """Each table's coverage for the exposures that act, and more about the single effects."""
+    """Each table's coverage and width for the exposures that act, and more about single effects."""
     acting = np.array(data.cohort.names)[data.active]
     tables = {name: with_truth(fit, name, response) for name in TABLES}
-    found = {"overall": tables["overall"]["covered"].mean()}
-    for name in TABLES[:3]:
-        own = tables[name].index.get_level_values("exposure").isin(acting)
-        found[name] = tables[name]["covered"][own].mean()
+    found = {}
+    for name, table in tables.items():
+        if name != "overall":
+            table = table[table.index.get_level_values("exposure").isin(acting)]
+        found[name] = table["covered"].mean()
+        found[f"{name} width"] = table["width"].median()
     single = tables["single"]
     own = single.index.get_level_values("exposure").isin(acting)
     others = single["truth"][own].mean()
     return found | {
         "idle single": single["covered"][~own].mean(),
-        "width": single["width"][own].median(),
         "interval score": single["score"][own].mean(),
         "others' effect": abs(others),
         "idle effect": np.sign(others) * single["estimate"][~own].mean(),
@@ -134,15 +137,16 @@ def audit(seed, methods, number):
 
 
 def summarise(results):
-    linear = results[results["method"] == "linear"].set_index("data set")["width"]
-    results = results.assign(all="all", ratio=results["width"] / results["data set"].map(linear))
+    linear = results[results["method"] == "linear"].set_index("data set")
+    ratios = {name: results[name] / results["data set"].map(linear[name]) for name in WIDTHS}
+    results = results.assign(all="all", **ratios)
     for method, own in results.groupby("method", sort=False):
         print(f"\n{method}: coverage of 95% intervals, and width over the linear model's")
         margins = [
             own.groupby(margin).agg(
-                data_sets=("ratio", "size"),
+                data_sets=("method", "size"),
                 **{name: (name, "mean") for name in (*TABLES, "idle single")},
-                width=("ratio", "median"),
+                **{name: (name, "median") for name in WIDTHS},
             )
             for margin in ("all", "kind", "n", "outcome", "exposures")
         ]

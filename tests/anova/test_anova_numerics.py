@@ -10,7 +10,8 @@ from coexpose.anova import calibration, likelihood
 from coexpose.anova.basis import Block, first_blocks, functions_of
 from coexpose.anova.calibration import Selecting, calibrate, fit_anova
 from coexpose.anova.likelihood import Approximation, Data
-from coexpose.anova.scales import Prior
+from coexpose.anova.overall import prior_root
+from coexpose.anova.scales import Prior, Scales
 from coexpose.numerics.designs import Dense
 from coexpose.numerics.families import Binomial, Cox, Gaussian
 
@@ -100,11 +101,32 @@ def test_the_update_adds_the_terms_posterior_and_leaves_a_flat_priors_alone(spre
     )
     each = sparse.eye_array(draws, format="csr")
     selecting = Selecting(each, lambda rows: values[:, rows], np.ones(2), curves=True)
-    found = values + calibrate(Data(z, z[:, :0], Gaussian(y)), selecting, rng).at(z, None)
+    data = Data(z, z[:, :0], Gaussian(y))
+    found = values + calibrate(data, selecting, rng).at(z, None)
 
     terms = fits[0].basis.at(z).T
-    terms = (terms - terms.mean(axis=0)) * np.sqrt(fits[0].variances)
+    terms = (terms - terms.mean(axis=0)) @ prior_root(data, fits[0].basis, fits[0].scales, 0.0)
     share = np.eye(n) - linalg.inv(np.eye(n) + terms @ terms.T)
     mean, covariance = (y, np.eye(n)) if spread else (share @ y, share)
     np.testing.assert_allclose(found.mean(axis=0), mean, atol=0.025)
     np.testing.assert_allclose(np.cov(found.T), covariance, atol=0.03)
+
+
+@pytest.mark.parametrize("acting", [0, 2, 5])
+def test_the_sum_of_the_floors_follows_the_exposures_that_act(acting):
+    z = np.random.default_rng(1).normal(size=(2_000, 12))
+    basis = basis_of(z)
+    variances = basis.orders**-4.0
+    scales = Scales(variances, [], multiples=np.ones(len(variances)))
+    root = prior_root(Data(z, z[:, :0], Gaussian(z[:, 0])), basis, scales, acting)
+    slopes = (basis.orders == 1) & (basis.terms[:, 2] < 0)
+    np.testing.assert_allclose(root[slopes], np.diag(np.sqrt(variances))[slopes], atol=1e-12)
+
+    def variance_ratio(moved):
+        profiles = np.quantile(z, [0.5, 0.5], axis=0)
+        profiles[1, moved] = np.quantile(z[:, moved], 0.8, axis=0)
+        change = np.diff(basis.at(profiles))[:, 0] * ~slopes
+        return np.sum((change @ root) ** 2) / (change**2 @ variances)
+
+    assert variance_ratio(slice(None)) == pytest.approx((1 + acting**2) / 12, abs=0.03, rel=0.03)
+    assert variance_ratio(0) == pytest.approx(1, abs=0.12)

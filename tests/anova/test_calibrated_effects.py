@@ -78,7 +78,7 @@ def coverage_of_a_step(outcome, seed):
 
 @pytest.mark.parametrize("outcome", ["y", "ill", "count", "death"])
 def test_a_step_is_covered_far_better_for_every_outcome(outcome):
-    selected, calibrated = np.mean([[*coverage_of_a_step(outcome, k)] for k in range(3)], axis=0)
+    selected, calibrated = np.mean([[*coverage_of_a_step(outcome, k)] for k in range(6)], axis=0)
     assert calibrated > max(0.8, selected + 0.05)
 
 

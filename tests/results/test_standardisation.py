@@ -91,8 +91,8 @@ def test_a_frequency_counts_as_repeated_rows():
 @pytest.mark.parametrize(
     ("method", "options"),
     [
-        ("bkmr", {"ess": 50}),
-        ("bkmr", {"ess": 50, "link": "probit"}),
+        ("bkmr", {"ess": 50, "effects": "selected"}),
+        ("bkmr", {"ess": 50, "effects": "selected", "link": "probit"}),
         ("npb", {"ess": 50}),
         ("plsi", {"bootstrap": 0}),
     ],
@@ -103,6 +103,12 @@ def test_methods_agree_on_the_risk_difference(method, options):
     found = getattr(cx, method)(binary, seed=1, **options).overall(scale="difference").loc[0.75]
     assert found["estimate"] == pytest.approx(expected["estimate"], abs=1.5 * expected["se"])
     assert 0.6 < found["se"] / expected["se"] < 1.8
+
+
+def test_a_calibrated_risk_difference_is_as_sure_as_its_odds_ratio():
+    fit = cx.bkmr(study(cohort(3, 200), "ill"), seed=1, ess=50)
+    odds, risks = (fit.overall(scale=scale).loc[0.75] for scale in ("link", "difference"))
+    assert risks["estimate"] / risks["se"] == pytest.approx(odds["estimate"] / odds["se"], rel=0.1)
 
 
 @pytest.mark.filterwarnings("ignore::coexpose.ConvergenceWarning")

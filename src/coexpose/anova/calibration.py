@@ -1,7 +1,7 @@
 """Calibrated effects: a selecting posterior, updated in a model that leaves nothing out.
 
 A posterior that selects is sure that a weak effect is exactly zero. So to each of its draws we add
-a discrepancy (Kennedy and O'Hagan 2001): a sum of ANOVA terms with independent normal priors. Their
+a discrepancy (Kennedy and O'Hagan 2001): a sum of ANOVA terms with normal priors. Their
 variances are those that the terms would need to explain the outcome alone.
 
 In a direction where the data supply a share s of the terms' precision, the mean moves a share s of
@@ -18,13 +18,14 @@ from scipy import linalg, sparse
 
 from coexpose.anova.basis import Basis, Block, first_blocks, functions_of
 from coexpose.anova.likelihood import Approximation, Data, Quadratic, predictor
-from coexpose.anova.scales import Prior, learn_scales, whitened_covariance
+from coexpose.anova.overall import prior_root
+from coexpose.anova.scales import Prior, Scales, learn_scales, whitened_covariance
 from coexpose.arrays import Array
 from coexpose.storage.records import record
 
 # Floors are in sampling variances. A pair's floor and chance are for all of an exposure's pairs.
 # They were chosen for coverage and width on the truths of calibration/audit.py.
-FLOORS = {"slope": 9.0, "curve": 1.0, "pair": 1.0}
+FLOORS = {"slope": 9.0, "curve": 0.8, "pair": 1.0}
 CHANCES = {"slope": 0.5, "curve": 0.3, "pair": 1.0}
 MOST_PASSES = 6  # over the rows, for a growing basis or a likelihood that is not quadratic
 SETTLED = 0.15  # the root mean square of a change in the predictor that needs no further pass
@@ -37,6 +38,7 @@ class Selecting(NamedTuple):
     columns: Callable[[Array], Array]  # (k, rows) at the rows given
     importance: Array | None  # (p,) ranks the pairs; None for a model without interactions
     curves: bool  # the model lets an exposure's response bend
+    acting: float = 0.0  # about how many exposures act, in a model with curves
 
 
 @record("anova.Discrepancy")
@@ -55,7 +57,7 @@ class Discrepancy:
 
 class AnovaFit(NamedTuple):
     basis: Basis
-    variances: Array  # (m,) the terms' prior variances
+    scales: Scales
     approximation: Approximation
     quadratic: Quadratic
     fitted: Array  # (n,) the terms' sum at their posterior mean
@@ -70,8 +72,8 @@ def fit_anova(
         basis, places = basis.with_blocks(blocks)
         approximation = Approximation(data, offset + fitted)
         quadratic = approximation.quadratic(basis, offset)
-        variances, grown = learn_scales(basis, blocks, places, quadratic, prior)
-        roots = np.sqrt(variances)
+        scales = learn_scales(basis, blocks, places, quadratic, prior)
+        roots = np.sqrt(scales.variances)
         mean = whitened_covariance(quadratic.information, roots) @ (roots * quadratic.score)
         step = predictor(data, basis, quadratic.following, roots * mean) - fitted
         moved = 0.0
@@ -79,10 +81,10 @@ def fit_anova(
             moved = np.sqrt(np.average(step**2, weights=approximation.curvature))
         # A long step would leave the range in which the expansion holds.
         fitted = fitted + step / max(moved, 1.0)
-        if grown == blocks and moved < SETTLED:
+        if scales.blocks == blocks and moved < SETTLED:
             break
-        blocks = grown
-    return AnovaFit(basis, variances, approximation, quadratic, fitted)
+        blocks = scales.blocks
+    return AnovaFit(basis, scales, approximation, quadratic, fitted)
 
 
 def calibrate(data: Data, selecting: Selecting, rng: np.random.Generator) -> Discrepancy:
@@ -96,14 +98,19 @@ def calibrate(data: Data, selecting: Selecting, rng: np.random.Generator) -> Dis
     fit = fit_anova(data, offset, functions, blocks, prior)
     following = fit.quadratic.following
     cross = fit.approximation.cross_information(fit.basis, following, selecting.columns)
-    coefficients = _update(fit, selecting.coefficients @ cross - centre @ cross, rng)
+    if selecting.curves:
+        root = prior_root(data, fit.basis, fit.scales, selecting.acting)
+    else:
+        root = np.diag(np.sqrt(fit.scales.variances))
+    deviations = selecting.coefficients @ cross - centre @ cross
+    coefficients = _update(fit.quadratic, root, deviations, rng)
     return Discrepancy(fit.basis.trimmed(), coefficients, data.uncentred(coefficients @ following))
 
 
 def _prior(rows: float, exposures: int, *, curves: bool) -> Prior:
     partners = max(exposures - 1, 1)
-    # In a model without curves, products are the only departure from a line, and get both floors.
-    pair_floor = FLOORS["pair"] + (0.0 if curves else FLOORS["curve"])
+    # In a model without curves, products are the only departure from a line, and need more.
+    pair_floor = FLOORS["pair"] * (1 if curves else 2)
     return Prior(
         floors=FLOORS | {"pair": pair_floor / partners},
         chances=CHANCES | {"pair": CHANCES["pair"] / max(partners, 2)},
@@ -112,13 +119,17 @@ def _prior(rows: float, exposures: int, *, curves: bool) -> Prior:
     )
 
 
-def _update(fit: AnovaFit, deviations: Array, rng: np.random.Generator) -> Array:
-    """(S, m) coefficients. `deviations` (S, m) is what each draw takes from the score."""
-    roots = np.sqrt(fit.variances)
-    gains, axes = linalg.eigh(fit.quadratic.information * np.outer(roots, roots), driver="evd")
-    axes *= roots[:, None]
+def _update(
+    quadratic: Quadratic, root: Array, deviations: Array, rng: np.random.Generator
+) -> Array:
+    """(S, m) coefficients, whose prior covariance is `root` times its transpose.
+
+    `deviations` (S, m) is what each draw takes from the score.
+    """
+    gains, axes = linalg.eigh(root.T @ quadratic.information @ root, driver="evd")
+    axes = root @ axes
     spread = np.sqrt(1 + gains.clip(0))
-    mean = fit.quadratic.score @ axes / spread**2
+    mean = quadratic.score @ axes / spread**2
     noise = rng.standard_normal(deviations.shape)
     noise -= noise.mean(axis=0)
     # This leaves 1 / spread, which is the square root of 1 - s, of each draw's deviation.

@@ -33,6 +33,7 @@ class Prior(NamedTuple):
 class Scales(NamedTuple):
     variances: Array  # (m,) in the predictor's own units
     blocks: list[Block]  # each of the order that its variances call for
+    multiples: Array  # (m,) the variance of each term's block, over that block's floor
 
 
 def learn_scales(
@@ -66,7 +67,10 @@ def learn_scales(
         _grown(block, basis.orders[place][-1], variances[place][-1])
         for block, place in zip(blocks, places, strict=True)
     ]
-    return Scales(variances * units, grown)
+    multiples = np.empty(len(units))
+    for block, place in zip(blocks, places, strict=True):
+        multiples[place] = variances[place].sum() / prior.floors[block.kind]
+    return Scales(variances * units, grown, multiples)
 
 
 def whitened_covariance(information: Array, roots: Array) -> Array:

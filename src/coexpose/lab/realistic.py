@@ -7,7 +7,7 @@ import numpy as np
 
 from coexpose.arrays import Array
 
-KINDS = ("few lines", "many lines", "curves", "products")
+KINDS = ("few lines", "many lines", "few curves", "many curves", "products")
 SIZES = (0.03, 0.3)  # the range of one term's SD, in residual SDs
 MOST_FEW = 3  # exposures that act, where few do
 # Each takes an exposure less the place where the curve turns.
@@ -61,13 +61,16 @@ def random_truth(rng: np.random.Generator, z: Array) -> Truth:
     p = z.shape[1]
     kind = str(rng.choice([kind for kind in KINDS if p > 1 or kind != "products"]))
     count = rng.integers(1 + (kind == "products"), min(MOST_FEW, p) + 1)
-    if kind == "many lines":
+    if kind.startswith("many"):
         count = rng.integers((p + 1) // 2, p + 1)
     acting = [int(j) for j in rng.permutation(p)[:count]]
     shapes = ["line"] * count
-    if kind == "curves":
+    if kind.endswith("curves"):
         shapes = rng.choice([*_CURVES, "line"], count).tolist()
         shapes[0] = str(rng.choice([*_CURVES]))
+        # Related chemicals may all bend alike, and their bends then add up in the overall effect.
+        if rng.random() < 0.5:
+            shapes = shapes[:1] * count
     parts: list[tuple[str, tuple[int, ...]]] = [
         (shape, (j,)) for shape, j in zip(shapes, acting, strict=True)
     ]

@@ -1,6 +1,7 @@
 """A fitted kernel machine regression."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -93,17 +94,26 @@ class BkmrFit(SelectingFit):
             subject = cohort.subject.values.astype(np.int64)
             data = replace(data, subject=subject, subject_variance=self._median("subject_variance"))
         importance = self.importance()["importance"].to_numpy()
+        selecting = partial(Selecting, importance=importance, curves=True, acting=self._acting())
         if isinstance(self.h, KernelSurface):
             values = self.selected_at(cohort.z, cohort.x)
             each = sparse.eye_array(len(values), format="csr")
-            return data, Selecting(each, lambda rows: values[:, rows], importance, curves=True)
+            return data, selecting(each, lambda rows: values[:, rows])
         terms = self.h.terms
 
         def columns(rows: Array) -> Array:
             return np.vstack([np.ones(len(rows)), cohort.x[rows].T, terms.at(cohort.z[rows].T)])
 
         coefficients = np.hstack([self.linear, self.h.coefficients])
-        return data, Selecting(coefficients, columns, importance, curves=True)
+        return data, selecting(coefficients, columns)
+
+    def _acting(self) -> float:
+        """The expected number of exposures that act. A group of k counts as the root of k."""
+        if self.selection == "none":
+            return len(self.cohort.names) ** 0.5
+        sizes = np.bincount(groups_of(self.cohort, self.selection))
+        included = "group" if self.selection == "hierarchical" else "included"
+        return float(self.chains.pooled(included).mean(axis=0) @ np.sqrt(sizes))
 
     def _check_range(self, z: Array, nodes: Array) -> None:
         outside = (z < nodes[:, 0]) | (z > nodes[:, -1])
