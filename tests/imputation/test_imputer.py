@@ -274,7 +274,7 @@ def test_values_beyond_either_limit_are_imputed_there_and_keep_the_slopes(name):
     data["y"] = data.eval("a - 0.5 * b") + rng.normal(size=3000)
     low, high = data[name].quantile([0.15, 0.65])
     study = cx.Study(data, "y", NAMES, limits={name: cx.Limits(low, high)})
-    copies, over = cx.impute(study, 10, seed=1), data[name] > high
+    copies, over = cx.impute(study, 40, seed=1), data[name] > high
     for copy in copies:
         np.testing.assert_array_equal(copy[name] > high, over)
         np.testing.assert_array_equal(copy[name] < low, data[name] < low)

@@ -128,7 +128,9 @@ def test_pivots_stand_in_for_a_basis_that_is_too_small(subject, monkeypatch, tmp
     study = cx.Study(
         table.assign(y=40 * table["y"]), "y", ["a", "b", "c"], ["age"], subject=subject
     )
-    monkeypatch.setattr(routing, "MOST_TERMS", 20)
+    monkeypatch.setattr(routing, "MOST_TERMS", 15)
+    # So few rows would pass the check with a dozen pivots, which no real use of them comes near.
+    monkeypatch.setattr(routing, "TOLERANCES", routing.TOLERANCES[3:])
     fit, _ = approximate_and_exact_agree(study, monkeypatch)
     assert fit.h.z.shape[1] < 250
     fit.save(tmp_path / "fit.nc")

@@ -107,7 +107,7 @@ def test_bad_series(changes, options, message, city, series_of):
         ({"lags": {"pm10": 1}}, "'pm10' is not known"),
         ({"trend_df": -2}, "trend_df"),
         ({"trend_df": 4, "trend_k": 20}, "Give one"),
-        ({"trend_k": 5000}, "limit is 2,000"),
+        ({"trend_k": 5000}, "at most 1,000"),
         ({"family": "gaussian"}, "quasipoisson"),
         ({"draws": 100}, "no option 'draws'"),
         ({"curves": 4}, "cx.Curve"),
