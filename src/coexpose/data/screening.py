@@ -12,7 +12,7 @@ from coexpose.data.cells import parse_cells
 from coexpose.data.codes import missing_codes
 from coexpose.data.cohort import Variable
 from coexpose.data.limit_checks import blanks_doubt, check_limits
-from coexpose.data.long_columns import by_column
+from coexpose.data.long_columns import by_column, taken
 from coexpose.data.outliers import is_gross, outliers
 from coexpose.data.table import Table
 from coexpose.data.terms import Limits
@@ -144,7 +144,7 @@ def _outliers(variable: Variable, ordered: Array, rows: Array) -> _Finding | Non
 
 def _ordered(values: Array, rows: Array) -> Array:
     """The values in these rows, rising, without blanks."""
-    ordered = values[rows]
+    ordered = taken(values, rows)
     ordered.sort()
     return ordered[: np.searchsorted(ordered, np.nan)]
 

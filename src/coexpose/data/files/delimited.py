@@ -43,9 +43,8 @@ def read_delimited(
     notes: list[str],
 ) -> tuple[pd.DataFrame, set[Mark]]:
     """The table, and the decimal marks that its first rows show."""
-    content = _as_utf8(path, encoding, notes)
-    start = len(codecs.BOM_UTF8) if content.startswith(codecs.BOM_UTF8) else 0
-    head = codecs.getincrementaldecoder("utf-8")().decode(content[start:_HEAD])
+    data = _as_utf8(path, encoding, notes)
+    head = codecs.getincrementaldecoder("utf-8")().decode(data[:_HEAD].to_pybytes())
     lines = list(islice(io.StringIO(head, newline=""), (header or 0) + SEARCHED_ROWS))
     delimiter = delimiter or _sniff(lines, spaces=not {".csv", ".tsv"} & set(path.suffixes))
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
@@ -62,10 +61,8 @@ def read_delimited(
     if delimiter == ";" and not marks and not decimal:
         marks, point = {".", ","}, "\1"  # either is likely, so both stay text
     spelt = _types_that_keep_spelling(body[:50], point)
-    start += len("".join(lines[:skipped]).encode())
-    quoted = content.find(b'"', start) >= 0
-    data = pa.py_buffer(content).slice(start)
-    del content
+    data = data[len("".join(lines[:skipped]).encode()) :]
+    quoted = any(b'"' in data[k : k + _BLOCK].to_pybytes() for k in range(0, data.size, _BLOCK))
     if any(f'{delimiter} "' in line for line in lines[skipped:]):
         # Arrow sees a quote only at the very start of a cell. Quoted text is passed over.
         spaced = f'({re.escape(delimiter)}) +(?=")|("[^"\n]*")'.encode()
@@ -157,14 +154,15 @@ def _read_if_regular(data: pa.Buffer, options: Callable[..., Any]) -> pa.Table |
         return None
 
 
-def _as_utf8(path: Path, encoding: str | None, notes: list[str]) -> bytes:
-    content = unpacked(path)
-    encoding = encoding_of(content, encoding, path.name, notes)
+def _as_utf8(path: Path, encoding: str | None, notes: list[str]) -> pa.Buffer:
+    data = unpacked(path)
+    encoding = encoding_of(memoryview(data), encoding, path.name, notes)
     if encoding != "utf-8":
-        content = content.decode(encoding).encode()
-    if b"\0" in content[:_HEAD]:
+        data = pa.py_buffer(str(data, encoding).encode())
+    head = data[:_HEAD].to_pybytes()
+    if b"\0" in head:
         raise InputError(NOT_TEXT)
-    return content
+    return data[len(codecs.BOM_UTF8) :] if head.startswith(codecs.BOM_UTF8) else data
 
 
 def _sniff(lines: list[str], spaces: bool) -> str:

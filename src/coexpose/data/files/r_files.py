@@ -26,7 +26,8 @@ def read_r(
     for kind in (b"compact_intseq", b"compact_realseq"):
         expanders[kind] = partial(_sequence, expanders[kind])
     with warnings.catch_warnings(action="ignore"):  # that the content belies the extension
-        parsed = parser.parse_data(unpacked(path), altrep_constructor_dict=expanders)
+        content = unpacked(path).to_pybytes()
+        parsed = parser.parse_data(content, altrep_constructor_dict=expanders)
     reader = RReader(encoding or _native(parsed.extra.encoding), timezone)
 
     top = parsed.object

@@ -29,19 +29,21 @@ _OPENERS: dict[bytes, Callable[[Path], Any]] = {  # by a file's first bytes
 }
 
 
-def unpacked(path: Path) -> bytes:
+def unpacked(path: Path) -> pa.Buffer:
     """A file's content, whether or not it is compressed."""
     with path.open("rb") as file:
         start = file.read(8)
     opener = next((_OPENERS[magic] for magic in _OPENERS if start.startswith(magic)), None)
     if opener is None:
-        return path.read_bytes()
+        # In Arrow's memory, which a table can reuse. Fresh pages are slow to get.
+        with pa.input_stream(path, compression=None) as stream:
+            return stream.read_buffer()
     usual = _USUAL_GROWTH * path.stat().st_size // _BLOCK + 1  # blocks
     with closing(_blocks(path, opener)) as blocks:
         first = list(islice(blocks, usual))
         # Any more is measured, and not kept, until it is known to be within the limits.
         more = sum(map(len, blocks))
-    return b"".join(_blocks(path, opener) if more else first)
+    return pa.py_buffer(b"".join(_blocks(path, opener) if more else first))
 
 
 def _blocks(path: Path, opener: Callable[[Path], Any]) -> Generator[bytes, None, None]:
