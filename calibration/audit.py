@@ -72,8 +72,10 @@ def in_quartiles(seed, number, *, harmful):
         terms = tuple(replace(term, coefficient=abs(term.coefficient)) for term in terms)
 
     def function(z, among=None):
-        cuts = np.quantile(z if among is None else among, [0.25, 0.5, 0.75], axis=0)
-        scores = (z > cuts[:, None] + 1e-12).sum(axis=0) / np.std(range(4))
+        quartiles = np.quantile(z if among is None else among, np.linspace(0, 1, 5), axis=0)
+        # As in R, ties merge groups, and a cut at the lowest or highest value is dropped.
+        cuts = [np.unique(column)[1:-1] + 1e-12 for column in quartiles.T]
+        scores = np.column_stack(list(map(np.searchsorted, cuts, z.T))) / np.std(range(4))
         return RESIDUAL_SDS[labels["outcome"]] * replace(data.truth, terms=terms)(scores)
 
     scenario = cx.Scenario(function, len(data.active), n=labels["n"], family=labels["outcome"])

@@ -13,7 +13,7 @@ from coexpose.anova.likelihood import Approximation, Data
 from coexpose.anova.overall import prior_root
 from coexpose.anova.scales import Prior, Scales
 from coexpose.numerics.designs import Dense
-from coexpose.numerics.families import Binomial, Cox, Gaussian
+from coexpose.numerics.families import Binomial, Cox, Gaussian, Poisson
 
 
 def basis_of(z):
@@ -130,3 +130,17 @@ def test_the_sum_of_the_floors_follows_the_exposures_that_act(acting):
 
     assert variance_ratio(slice(None)) == pytest.approx((1 + acting**2) / 12, abs=0.03, rel=0.03)
     assert variance_ratio(0) == pytest.approx(1, abs=0.12)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rare_event_at_a_far_exposure_does_not_run_away_with_the_curve(seed):
+    """That row's likelihood is all but straight, so Newton's step for it is far too long."""
+    rng = np.random.default_rng(seed)
+    z, counts = rng.normal(size=(300, 2)), rng.poisson(0.02, 300) * 1.0
+    z[0, 0], counts[0] = 6.0, 2.0
+    functions = functions_of(z, np.ones(300), curves=True)
+    blocks, offset = first_blocks(functions, np.ones(2)), np.full(300, np.log(0.02))
+    data, prior = Data(z, z[:, :0], Poisson(counts)), calibration._prior(300, 2, curves=True)
+    fit = fit_anova(data, offset, functions, blocks, prior)
+    assert 0.2 < np.exp(offset + fit.fitted)[0] < 2.5
+    assert len(fit.basis.terms) < 30

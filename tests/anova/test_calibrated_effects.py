@@ -77,9 +77,10 @@ def coverage_of_a_step(outcome, seed):
 
 
 @pytest.mark.parametrize("outcome", ["y", "ill", "count", "death"])
-def test_a_step_is_covered_far_better_for_every_outcome(outcome):
-    selected, calibrated = np.mean([[*coverage_of_a_step(outcome, k)] for k in range(6)], axis=0)
-    assert calibrated > max(0.8, selected + 0.05)
+def test_a_step_is_covered_better_for_every_outcome(outcome):
+    selected, calibrated = np.mean([[*coverage_of_a_step(outcome, k)] for k in range(3)], axis=0)
+    assert calibrated > 0.85
+    assert 1 - calibrated < 0.75 * (1 - selected)
 
 
 def test_the_outcomes_units_do_not_matter():

@@ -27,8 +27,10 @@ from coexpose.storage.records import record
 # They were chosen for coverage and width on the truths of calibration/audit.py.
 FLOORS = {"slope": 9.0, "curve": 0.8, "pair": 1.0}
 CHANCES = {"slope": 0.5, "curve": 0.3, "pair": 1.0}
-MOST_PASSES = 6  # over the rows, for a growing basis or a likelihood that is not quadratic
+MOST_PASSES = 8  # over the rows, for a growing basis or a likelihood that is not quadratic
 SETTLED = 0.15  # the root mean square of a change in the predictor that needs no further pass
+LONGEST_STEP = 1.5  # of a row's predictor in one pass, beyond which the expansion does not hold
+MOST_ADDED_TERMS = 1_500  # by which a basis may grow
 
 
 class Selecting(NamedTuple):
@@ -68,6 +70,7 @@ def fit_anova(
 ) -> AnovaFit:
     """Add terms to the predictor `offset` (n,), learning each block's scale and order."""
     fitted = np.zeros(len(offset))
+    most = len(basis.with_blocks(blocks)[0].terms) + MOST_ADDED_TERMS
     for _ in range(MOST_PASSES):
         basis, places = basis.with_blocks(blocks)
         approximation = Approximation(data, offset + fitted)
@@ -78,12 +81,17 @@ def fit_anova(
         step = predictor(data, basis, quadratic.following, roots * mean) - fitted
         moved = 0.0
         if not data.family.quadratic:
-            moved = np.sqrt(np.average(step**2, weights=approximation.curvature))
-        # A long step would leave the range in which the expansion holds.
-        fitted = fitted + step / max(moved, 1.0)
-        if scales.blocks == blocks and moved < SETTLED:
+            # An unexpected event has little curvature, yet a step changes its likelihood the most.
+            weights = np.maximum(approximation.curvature, abs(approximation.score))
+            moved = np.sqrt(np.average(step**2, weights=weights))
+            step = step.clip(-LONGEST_STEP, LONGEST_STEP)
+        fitted = fitted + step
+        grows = scales.blocks != blocks and len(basis.with_blocks(scales.blocks)[0].terms) <= most
+        if not grows and moved < SETTLED:
             break
-        blocks = scales.blocks
+        # Far from the mode, the expansion overstates what the data ask for.
+        if grows and moved < 2 * SETTLED:
+            blocks = scales.blocks
     return AnovaFit(basis, scales, approximation, quadratic, fitted)
 
 

@@ -20,7 +20,9 @@ _FOR_TABLES: dict[str, Any] = {
 }
 
 
-def encoding_of(content: bytes | memoryview, given: str | None, source: str, notes: list[str]) -> str:
+def encoding_of(
+    content: bytes | memoryview, given: str | None, source: str, notes: list[str]
+) -> str:
     """The encoding in which to read `content`. The notes name any but UTF-8."""
     encoding = given or chardet.detect(bytes(content[:_JUDGED]), **_FOR_TABLES)["encoding"]
     if encoding is None:
