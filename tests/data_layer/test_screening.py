@@ -194,3 +194,23 @@ def test_follow_up_times_that_differ_by_rounding_are_tied():
     ]
     tables = (cx.linear(cx.Study(data, own, "lead")).coefficients() for own in outcomes)
     pd.testing.assert_frame_equal(*tables, rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "named"),
+    [
+        ("age", [777], r"'age' is 777 in 1 row \(row 8\)"),
+        ("age", [777, 999, 999], "'age' is 777.* 999 in 3 rows"),
+        ("lead", [-9], "'lead' is -9 in 1 row"),
+        ("bmi", [1000] * 3, "'bmi' is 1000 in 3 rows"),
+        ("bmi", [150_000.5, 170_000.5], "'bmi' is 150000.5.* in 2 rows"),
+    ],
+)
+def test_a_few_faults_are_found_in_a_long_column(name, cells, named):
+    rng, n = np.random.default_rng(1), 250_000
+    table = pd.DataFrame({"y": rng.normal(size=n), "lead": rng.lognormal(size=n)})
+    table = table.assign(age=1.0 * rng.integers(20, 81, n), bmi=rng.normal(27, 4, n).round(1))
+    assert cx.Study(table, "y", "lead", ["age", "bmi"]).n == n
+    table.loc[7 : 6 + len(cells), name] = cells
+    with pytest.raises(cx.InputError, match=named):
+        cx.Study(table, "y", "lead", ["age", "bmi"])

@@ -7,13 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from pandas.api import types
-from pyarrow import compute as pc
 
 from coexpose.arrays import Array
 from coexpose.data.special_cells import refuse_unreadable
-from coexpose.data.spellings import ABOVE, BELOW, NUMBER, estimated
+from coexpose.data.spellings import ABOVE, BELOW, NUMBER, estimated, is_spelt
 from coexpose.errors import InputError
 from coexpose.wording import in_rows
 
@@ -112,19 +110,13 @@ def parse_cells(column: pd.Series, distinct: Distinct = distinct_text) -> Cells:
 
     others = np.flatnonzero(~plain & (text != "").to_numpy())
     spelt = text.iloc[others]
-    below[others] = _is_spelt(spelt, BELOW)
-    above[others] = _is_spelt(spelt, ABOVE)
-    words[others] = ~(below | above)[others] & ~_is_spelt(spelt, estimated())
+    below[others] = is_spelt(spelt, BELOW)
+    above[others] = is_spelt(spelt, ABOVE)
+    words[others] = ~(below | above)[others] & ~is_spelt(spelt, estimated())
     with_number = others[~words[others] & spelt.str.contains("[0-9]").to_numpy()]
     spelt = text.iloc[with_number].str.replace("n.d.", "")  # whose point is no decimal mark
     values[with_number] = spelt.str.replace(f"^.*?({NUMBER}).*$", r"\1", regex=True).astype(float)
     return Cells(_plain_floats(values)[codes], below[codes], above[codes], words[codes])
-
-
-def _is_spelt(text: pd.Series, pattern: str) -> Array:
-    """As `str.fullmatch`, which would take longer to inspect a long pattern than to use it."""
-    matches = pc.match_substring_regex(pa.array(text, pa.large_string()), f"^(?:{pattern})$")
-    return np.asarray(matches)
 
 
 def _plain_floats(values: Array) -> Array:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Collection, Iterable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,8 @@ from coexpose.wording import in_rows, listed, trust_remedy
 _RARE_LEVEL = 0.05  # a commoner level, such as "not known", was more likely kept on purpose
 _MOST_COLUMNS = 12  # in one message
 _LARGEST = 1e100  # beyond which a column is refused as too extreme to compute with
+_LONG = 200_000  # rows, above which a column is screened in full only if some of them raise a doubt
+_THINNED, _AT_AN_EXTREME = 20_000, 10  # how many those are
 
 
 class _Finding(NamedTuple):
@@ -81,13 +84,13 @@ class Screen:
 
         def examine(variable: Variable) -> tuple[_Finding | None, _Finding | None]:
             written = self._as_written(variable)
-            ordered = _ordered(written, rows)
-            codes = _codes(variable, written, ordered, rows)
-            if codes or variable.levels or variable.name in may_lie_far:
-                return codes, None
-            if variable.limits is not None:
-                ordered = _ordered(variable.values, rows)
-            return None, _outliers(variable, ordered, rows)
+            findings = partial(
+                _findings, variable, written, outlying=variable.name not in may_lie_far
+            )
+            # Sorting a long column would take a third as long as reading it.
+            if len(rows) > _LONG and not any(findings(_thinned(written, rows))):
+                return None, None
+            return findings(rows)
 
         found = by_column(examine, self.doubted(variables), len(rows))
         if coded := [codes for codes, _ in found if codes]:
@@ -112,6 +115,27 @@ class Screen:
         cells = self.table.cells(variable.name)
         zero_for_non_detect = variable.below & (cells.values == 0)
         return np.where(cells.censored | variable.above | zero_for_non_detect, np.nan, cells.values)
+
+
+def _thinned(values: Array, rows: Array) -> Array:
+    """Evenly spaced rows, and some that hold each extreme. A fault stands out more among these."""
+    own = taken(values, rows)
+    extremes = (np.fmin.reduce(own), np.fmax.reduce(own))
+    at_extremes = [rows[np.flatnonzero(own == extreme)[:_AT_AN_EXTREME]] for extreme in extremes]
+    return np.concatenate([rows[:: len(rows) // _THINNED], *at_extremes])
+
+
+def _findings(
+    variable: Variable, written: Array, rows: Array, *, outlying: bool
+) -> tuple[_Finding | None, _Finding | None]:
+    """A column's codes in these rows, or else, if asked for, its `outlying` values."""
+    ordered = _ordered(written, rows)
+    codes = _codes(variable, written, ordered, rows)
+    if codes or variable.levels or not outlying:
+        return codes, None
+    if variable.limits is not None:
+        ordered = _ordered(variable.values, rows)
+    return None, _outliers(variable, ordered, rows)
 
 
 def _codes(variable: Variable, written: Array, ordered: Array, rows: Array) -> _Finding | None:

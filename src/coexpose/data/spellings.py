@@ -1,5 +1,12 @@
 """How laboratories write a result that lies beyond their limits. Patterns are in lower case."""
 
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyarrow import compute as pc
+
+from coexpose.arrays import Array
+
 NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity)"
 # For \s or \d, pandas leaves Arrow's regular expressions for Python's, which are far slower.
 SPACE = "[ \t\u00a0\u2009\u202f]"
@@ -39,6 +46,12 @@ def above_limit(number: str = NUMBER) -> str:
 
 def estimated(number: str = NUMBER) -> str:
     return f"{number}{_GAP}j"
+
+
+def is_spelt(text: pd.Series, pattern: str) -> Array:
+    """As `str.fullmatch`, which would take longer to inspect a long pattern than to use it."""
+    matches = pc.match_substring_regex(pa.array(text, pa.large_string()), f"^(?:{pattern})$")
+    return np.asarray(matches.fill_null(False))
 
 
 BELOW = f"{_NON_DETECT}|{below_limit()}"

@@ -4,7 +4,7 @@ from typing import Literal
 
 import pandas as pd
 
-from coexpose.data.spellings import SPACE, above_limit, below_limit, estimated
+from coexpose.data.spellings import SPACE, above_limit, below_limit, estimated, is_spelt
 from coexpose.errors import InputError
 
 Mark = Literal[".", ","]
@@ -28,7 +28,7 @@ _SPELLINGS: dict[Mark, str] = {".": _spelling(".", ","), ",": _spelling(",", "."
 def _readings(text: pd.Series) -> dict[Mark, pd.Series]:
     """For each decimal mark, the cells that are numbers when it is assumed."""
     digits = text.str.contains("^[^eE]*[0-9]")
-    return {mark: digits & text.str.fullmatch(form) for mark, form in _SPELLINGS.items()}
+    return {mark: digits & is_spelt(text, form) for mark, form in _SPELLINGS.items()}
 
 
 def marks_shown(text: pd.Series) -> set[Mark]:

@@ -7,7 +7,7 @@ by its arithmetic, and a last person called Max is kept.
 
 import re
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -88,7 +88,8 @@ class _LastRows:
         first = max(1, len(frame) - _MOST_ROWS)
         self.cells = dict(enumerate(_as_text(frame.iloc[first:]), start=first))
         self.openings = [cells[0] for cells in _as_text(frame.iloc[:_SAMPLE, :1])]
-        self.numbers = cache(self._numbers)
+        # Not `functools.cache`, whose reference to this object would keep the frame in memory.
+        self._read: dict[int, Array] = {}
 
     def title(self, row: int) -> str:
         """The row's first cell, if that is text."""
@@ -163,6 +164,11 @@ class _LastRows:
             return all(usual)
         is_word = re.match(r"[^\W\d]{3}|[^\x00-\x7f]|\d+%", own) is not None
         return is_word and all(map(_NUMBER.fullmatch, usual))
+
+    def numbers(self, k: int) -> Array:
+        if k not in self._read:
+            self._read[k] = self._numbers(k)
+        return self._read[k]
 
     def _numbers(self, k: int) -> Array:
         column = self.frame.iloc[:, k]
