@@ -206,15 +206,17 @@ def sizes():
     for n in (200, 400, 700, 1_000, 1_500, 1_900, 2_266):
         print(f"Metals, {n:,}: {seconds_with_tables(urinary_metals(REAL, n)):.1f} s", flush=True)
     like = Population.of(urinary_metals(REAL).cohort)
+    # The first rows of one data set, so that only the size changes.
+    everyone = draw(like, cx.Scenario("nonlinear", effect=0.2, n=20_000), 1, 0).cohort
     for n in (200, 500, 1_000, 2_000, 2_100, 5_000, 10_000, 20_000):
-        cohort = draw(like, cx.Scenario("nonlinear", effect=0.2, n=n), 1, 0).cohort
-        print(f"Simulated, {n:,}: {seconds_with_tables(cohort, (1, 2, 3)):.1f} s", flush=True)
+        seconds = seconds_with_tables(everyone.take(np.arange(n)), (1, 2, 3))
+        print(f"Simulated, {n:,}: {seconds:.1f} s", flush=True)
 
 
 def binary():
     """200 rows, with 67 cases and 22 covariate terms."""
     study = cases.study(cases.people(200), "sick")
-    runs = [cpu_time(partial(cx.bkmr, study, seed=k, progress=False)) for k in range(101, 121)]
+    runs = [cpu_time(partial(cx.bkmr, study, seed=k, progress=False)) for k in range(201, 221)]
     seconds, converged = [run[0] for run in runs], sum(run[1].converged for run in runs)
     print(
         f"Small and binary: {converged} of {len(runs)} seeds converged, in a median of "

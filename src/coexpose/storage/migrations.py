@@ -7,7 +7,10 @@ REFIT = (
     "are weak, and it assumes a constant variance. Fit the study again."
 )
 # By record: fields that earlier formats lack, where today's default is not what was meant then.
-_EARLIER: dict[str, dict[str, Any]] = {"ImputedFit": {"plain_tables": True}}
+_EARLIER: dict[str, dict[str, Any]] = {
+    "ImputedFit": {"plain_tables": True},
+    "bkmr.Prior": {"largest_r": None},
+}
 
 
 def migrate(part: dict[str, Any]) -> dict[str, Any]:

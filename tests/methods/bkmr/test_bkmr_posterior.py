@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special, stats
+from scipy import integrate, special, stats
 
 import coexpose as cx
 from coexpose.methods.bkmr.model import model_of
@@ -124,3 +124,13 @@ def test_a_flat_likelihood_returns_the_prior(groups, block, reference):
     np.testing.assert_allclose(found, reference("audit_bkmr")[block]["prior"], atol=0.03)
     slab = 1 / r[r[:, 0] > 0, 0]
     np.testing.assert_allclose(np.quantile(slab, [0.1, 0.5, 0.9]), [10, 50, 90], atol=4)
+
+
+@pytest.mark.parametrize(("family", "largest"), [("binomial", 10), ("gaussian", np.inf)])
+def test_the_slab_stops_short_of_noise_for_a_binary_outcome(family, largest):
+    bound = cx.BkmrPrior().largest_r_for(family)
+    density = density_of(cx.BkmrPrior(), np.arange(1), select=True, subjects=False, largest_r=bound)
+    assert density.highest == largest
+    mass = integrate.quad(lambda r: r ** (density.power - 1), density.lowest, density.highest)[0]
+    assert mass * np.exp(density.entry[0]) == pytest.approx(1)
+    assert PRESETS["bkmr"].largest_r_for(family) == np.inf

@@ -88,7 +88,8 @@ def bkmr(
     model = model_of(cohort, prior, precision, probit=probit)
     doubts = (*separation_notes(cohort), *_repeats(cohort))
     walked = model.family is None and len(model.working.subject) > 0
-    density = density_of(prior, group, select=select, subjects=walked)
+    largest_r = prior.largest_r_for(cohort.family)
+    density = density_of(prior, group, select=select, subjects=walked, largest_r=largest_r)
     sampler = partial(
         BkmrSampler, cohort, model, density, grouped=selection == "hierarchical", exact=exact
     )

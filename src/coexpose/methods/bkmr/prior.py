@@ -32,10 +32,15 @@ class BkmrPrior:
     residual_precision: tuple[float, float] = (0.001, 0.001)
     intercept: bool = True
     scale_outcome: bool = True  # by its residual SD given the covariates
+    # Of the inverse-uniform slab, for binary and survival outcomes. At a far larger r, h is noise
+    # at each row, which those cannot tell from a change in the scale of every coefficient.
+    largest_r: float | None = 10.0
 
     def __post_init__(self) -> None:
         check_choice("slab", self.slab, ["inverse-uniform", "uniform", "gamma"])
         check_between("slab_limit", self.slab_limit, 0.01, 1e6)
+        if self.largest_r is not None:
+            check_between("largest_r", self.largest_r, 0)
         pairs = ["slab_gamma", "kernel_variance", "subject_variance", "residual_precision"]
         for name in pairs + ["inclusion"] * (self.inclusion is not None):
             pair = getattr(self, name)
@@ -44,6 +49,12 @@ class BkmrPrior:
             for value in pair:
                 check_between(name, value, 0)
 
+    def largest_r_for(self, family: str) -> float:
+        applies = self.slab == "inverse-uniform" and family in ("binomial", "survival")
+        largest = self.largest_r or math.inf
+        # A slab that starts near the bound was chosen for its large values.
+        return float(largest) if applies and largest * self.slab_limit > 2 else math.inf
+
     def inclusion_for(self, groups: int) -> tuple[float, float]:
         return self.inclusion or (1.0, float(groups))
 
@@ -51,7 +62,7 @@ class BkmrPrior:
 PRESETS = {
     "default": BkmrPrior(),
     "flexible": BkmrPrior(slab="gamma", slab_gamma=(0.5, 0.3), kernel_variance=(1, 0.4)),
-    "bkmr": BkmrPrior(inclusion=(1, 1), intercept=False, scale_outcome=False),
+    "bkmr": BkmrPrior(inclusion=(1, 1), intercept=False, scale_outcome=False, largest_r=None),
 }
 
 
@@ -88,7 +99,9 @@ class Density(NamedTuple):
     variances: Array  # (1 or 2, 2) shape and rate of each lambda that is sampled
 
 
-def density_of(prior: BkmrPrior, group: Array, *, select: bool, subjects: bool) -> Density:
+def density_of(
+    prior: BkmrPrior, group: Array, *, select: bool, subjects: bool, largest_r: float = math.inf
+) -> Density:
     sizes = np.bincount(group)
     chosen = np.arange(len(sizes) + 1)
     a, b = prior.inclusion_for(len(sizes))
@@ -97,7 +110,7 @@ def density_of(prior: BkmrPrior, group: Array, *, select: bool, subjects: bool) 
         size[:-1] = -np.inf
     limit, (shape, rate) = float(prior.slab_limit), map(float, prior.slab_gamma)
     constant, *slab = {
-        "inverse-uniform": (-math.log(limit), -1.0, 0.0, 1 / limit, math.inf),
+        "inverse-uniform": (-math.log(limit - 1 / largest_r), -1.0, 0.0, 1 / limit, largest_r),
         "uniform": (-math.log(limit), 1.0, 0.0, 0.0, limit),
         "gamma": (shape * math.log(rate) - math.lgamma(shape), shape, rate, 0.0, math.inf),
     }[prior.slab]

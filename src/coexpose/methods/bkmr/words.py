@@ -23,8 +23,9 @@ def _gamma(pair: tuple[float, float]) -> str:
 def methods_paragraph(fit: "BkmrFit") -> str:
     cohort, prior, sampled = fit.cohort, fit.prior, fit.chains.labels
     outcome = "a probit link" if fit.probit else _OUTCOMES[cohort.family]
+    least = 1 / prior.largest_r_for(cohort.family)
     slab = {
-        "inverse-uniform": f"1/r ~ Uniform(0, {prior.slab_limit:g})",
+        "inverse-uniform": f"1/r ~ Uniform({least:g}, {prior.slab_limit:g})",
         "uniform": f"r ~ Uniform(0, {prior.slab_limit:g})",
         "gamma": f"r ~ {_gamma(prior.slab_gamma)}",
     }[prior.slab]
