@@ -20,6 +20,7 @@ from coexpose.numerics.families.base import Expansion
 from coexpose.regression.models import family_of
 from coexpose.regression.variance import Variance, variance_test
 from coexpose.results.checks import Check
+from coexpose.sampling.parallel import one_blas_thread
 from coexpose.survey.working import ridge, working_columns
 
 WIDEST_RATIO = 30.0  # of a row's variance to the typical one, either way
@@ -40,6 +41,12 @@ def weighting(cohort: Cohort, variance: Variance) -> Weighting:
     """Test for unequal variances, and model them if the data and `variance` call for it."""
     if cohort.family != "gaussian":
         return Weighting(None, ())
+    # A last digit of a weight would change the chains, so it must not depend on the threads.
+    with one_blas_thread():
+        return _weighting(cohort, variance)
+
+
+def _weighting(cohort: Cohort, variance: Variance) -> Weighting:
     family = family_of(cohort)
     eta = ridge(working_columns(cohort), family, 1.0).at.eta
     test = variance_test(cohort, _residuals(family, eta))
