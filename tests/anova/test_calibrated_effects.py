@@ -161,3 +161,16 @@ def test_an_outcome_that_is_constant_within_subjects_keeps_its_effect(method, co
     # The error of 200 people, not of 600.
     assert row["se"] > 100 / np.sqrt(200)
     assert "clustered by id" in fit.methods_paragraph()
+
+
+@SAMPLERS
+def test_every_imputed_copy_is_calibrated_and_its_chain_is_left_alone(method):
+    table = people(1, 120).assign(y=lambda t: 0.3 * t["a"] + t["noise"])
+    table.loc[:9, "a"] = np.nan
+    study = cx.Study(table, "y", ["a", "b"], missing="impute")
+    calibrated, selected = (
+        getattr(cx, method)(study, effects=effects, imputations=3, ess=100, seed=1)
+        for effects in ("calibrated", "selected")
+    )
+    assert [copy.effects for copy in calibrated.copies] == ["calibrated"] * 3
+    pd.testing.assert_frame_equal(calibrated.importance(), selected.importance())

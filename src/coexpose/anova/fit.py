@@ -11,6 +11,7 @@ from coexpose.data.cohort import Cohort
 from coexpose.errors import check_choice
 from coexpose.numerics.estimates import Draws
 from coexpose.numerics.families import Family
+from coexpose.sampling.chains import Relay
 from coexpose.sampling.parallel import one_blas_thread, stream
 from coexpose.sampling.posterior import Posterior
 from coexpose.survey import WeightedFit
@@ -19,9 +20,11 @@ Effects = Literal["calibrated", "selected"]
 _CALIBRATION_STREAM = (0, 1, 0, 0)  # no chain's block has a key of this length
 
 
-def choose_effects(effects: Effects | None, *, as_in_r: bool) -> Effects:
+def choose_effects(effects: Effects | None, relay: Relay | None, *, as_in_r: bool) -> Effects:
     """The user's choice, or the default, which for an R package's preset is that package's."""
     check_choice("effects", effects, [None, "calibrated", "selected"])
+    if relay and relay.provisional:
+        return "selected"  # which costs nothing
     return effects or ("selected" if as_in_r else "calibrated")
 
 

@@ -20,6 +20,7 @@ from coexpose.numerics.families.base import Expansion
 from coexpose.regression.models import family_of
 from coexpose.regression.variance import Variance, variance_test
 from coexpose.results.checks import Check
+from coexpose.sampling.chains import Relay
 from coexpose.sampling.parallel import one_blas_thread
 from coexpose.survey.working import ridge, working_columns
 
@@ -37,13 +38,19 @@ class Weighting(NamedTuple):
     checks: tuple[Check, ...]
 
 
-def weighting(cohort: Cohort, variance: Variance) -> Weighting:
-    """Test for unequal variances, and model them if the data and `variance` call for it."""
+def weighting(cohort: Cohort, variance: Variance, relay: Relay | None = None) -> Weighting:
+    """Test for unequal variances, and model them if the data and `variance` call for it.
+
+    A `relay` keeps the result, for when the chain of an imputed copy is lengthened.
+    """
     if cohort.family != "gaussian":
         return Weighting(None, ())
-    # A last digit of a weight would change the chains, so it must not depend on the threads.
-    with one_blas_thread():
-        return _weighting(cohort, variance)
+    kept = relay.paused if relay else {}
+    if "weighting" not in kept:
+        # A last digit of a weight would change the chains, so it must not depend on the threads.
+        with one_blas_thread():
+            kept["weighting"] = _weighting(cohort, variance)
+    return kept["weighting"]
 
 
 def _weighting(cohort: Cohort, variance: Variance) -> Weighting:

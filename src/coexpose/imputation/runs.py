@@ -77,6 +77,8 @@ def sample_each(job: Job) -> tuple[list[MixtureFit], Posterior]:
     paused: list[dict[str, Any]] = [{} for _ in range(m - 1)]
     workers = min(count_jobs(options.get("jobs")), m - 1)
 
+    provisional = not fixed and pilot.converged and getattr(first, "effects", "") == "calibrated"
+
     def later(number: int) -> tuple[MixtureFit, dict[str, Any]]:
         turned = [[*run[number % len(run) :], *run[: number % len(run)]] for run in start.finished]
         path = options.get("checkpoint")
@@ -88,7 +90,7 @@ def sample_each(job: Job) -> tuple[list[MixtureFit], Posterior]:
             ess=target / m,
             jobs=1,
             progress=False,
-            relay=Relay(turned, paused[number - 1]),
+            relay=Relay(turned, paused[number - 1], provisional=provisional),
             checkpoint=path and Path(f"{path}.copy{number + 1}"),
             max_time=left and left / math.ceil((m - number) / workers),
         )
@@ -107,6 +109,11 @@ def sample_each(job: Job) -> tuple[list[MixtureFit], Posterior]:
             break
         # The worst of many noisy shortfalls overstates the need, so go only part of the way.
         draws = min(most, math.ceil(draws * min(2.0, max(1.2, math.sqrt(shortfall)))))
+    if provisional:
+        # The chains are long enough, so this pass takes no step, and only calibrates their effects.
+        provisional = False
+        fits = [first, *(fit for fit, _ in job.each(later, 1, workers))]
+        runs = [_run(fit) for fit in fits]
     # One chain alone proves nothing, so each copy bears the verdict on them all.
     fits = [replace(f, posterior=replace(_run(f), ending=ending, ess=target)) for f in fits]
     return fits, replace(pilot, draws=side_by_side(runs), ending=ending, ess=target)

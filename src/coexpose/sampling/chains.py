@@ -94,9 +94,11 @@ class Relay:
     """Carries chains from one call of a method to the next, which may make several runs."""
 
     earlier: Sequence[Sequence[Any]] = ()  # by run: the states to adopt, one chain's first
-    paused: dict[str, "_Run"] = field(default_factory=dict)  # runs to continue, by their digest
+    # For the next call on the same data: runs to continue, by their digest, and the rows' weights.
+    paused: dict[str, Any] = field(default_factory=dict)
     finished: list[Sequence[Any]] = field(default_factory=list)  # by run: this call's last states
     caps: list[int] = field(default_factory=list)  # by run: the most draws that a chain may have
+    provisional: bool = False  # the chains may yet be lengthened, so only their draws are needed
 
 
 class ChainOptions(TypedDict, total=False):

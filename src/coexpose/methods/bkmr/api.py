@@ -75,7 +75,7 @@ def bkmr(
     check_choice("link", link, [None, "logit", "probit"])
     check_choice("exact", exact, [True, False])
     check_variance(variance)
-    effects = choose_effects(effects, as_in_r=as_in_r)
+    effects = choose_effects(effects, options.get("relay"), as_in_r=as_in_r)
     if link and cohort.family != "binomial":
         raise InputError(
             f"link={link!r} is for a binary outcome, and {cohort.outcome.name!r} is "
@@ -84,7 +84,7 @@ def bkmr(
     _check_size(cohort.n, len(cohort.names), gaussian=cohort.family == "gaussian", exact=exact)
     select, probit = selection != "none", link == "probit"
     group = groups_of(cohort, selection)
-    precision, checks = weighting(cohort, "constant" if as_in_r else variance)
+    precision, checks = weighting(cohort, "constant" if as_in_r else variance, options.get("relay"))
     model = model_of(cohort, prior, precision, probit=probit)
     doubts = (*separation_notes(cohort), *_repeats(cohort))
     walked = model.family is None and len(model.working.subject) > 0

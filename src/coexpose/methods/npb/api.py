@@ -57,8 +57,8 @@ def npb(
     chosen = choose_prior(prior)
     check_variance(variance)
     as_in_r = prior == "mmpack"
-    effects = choose_effects(effects, as_in_r=as_in_r)
-    precision, checks = weighting(cohort, "constant" if as_in_r else variance)
+    effects = choose_effects(effects, chains.get("relay"), as_in_r=as_in_r)
+    precision, checks = weighting(cohort, "constant" if as_in_r else variance, chains.get("relay"))
     weights = weighted(family_of(cohort), precision).weights
     sampler = NpbSampler(cohort, bool(interactions), chosen, weights)
     notes = separation_notes(cohort)
