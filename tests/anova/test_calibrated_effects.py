@@ -174,3 +174,13 @@ def test_every_imputed_copy_is_calibrated_and_its_chain_is_left_alone(method):
     )
     assert [copy.effects for copy in calibrated.copies] == ["calibrated"] * 3
     pd.testing.assert_frame_equal(calibrated.importance(), selected.importance())
+
+
+def test_each_level_of_an_imputed_copy_has_its_own_weights():
+    table = people(1, 500).assign(sex=["f"] * 300 + ["m"] * 200)
+    table["y"] = table["noise"] * np.exp(0.6 * table["b"] * (table["sex"] == "f"))
+    table.loc[::25, "a"] = np.nan
+    study = cx.Study(table, "y", ["a", "b"], missing="impute", modifier="sex")
+    fit = cx.npb(study, imputations=2, seed=1, **SHORT)
+    assert all(len(copy.precision) == 300 for copy in fit["f"].copies)
+    assert all(copy.precision is None for copy in fit["m"].copies)

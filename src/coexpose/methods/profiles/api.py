@@ -87,7 +87,7 @@ def profiles(
     coding = choose_coding(cohort, clustered, joint, logged, resistant=not as_in_r)
     supervised, selecting = bool(supervised), selection == "component"
     # Under one variance, the noisiest people would be split into clusters of high and low risk.
-    precision, checks = weighting(_without_blanks(cohort), variance)
+    precision, checks = weighting(_without_blanks(cohort), variance, chains.get("relay"))
     sampler = ProfileSampler(
         cohort, coding, clustered, baseline, chosen, supervised, selecting, clusters, precision
     )
