@@ -12,11 +12,13 @@ from scipy.linalg import cho_solve, solve_triangular
 import coexpose as cx
 from coexpose.lab.people import Population
 from coexpose.lab.scenarios import PAPER_SCENARIOS, draw
+from coexpose.methods.bkmr.api import Bkmr
 from coexpose.methods.bkmr.dense import dense_likelihood, kernel
 from coexpose.methods.bkmr.pivots import pivot_factor
 from coexpose.results import contrasts
-from coexpose.sampling.chains import Relay
+from coexpose.sampling.chains import sample
 from coexpose.sampling.parallel import one_blas_thread
+from coexpose.sampling.run import Run
 
 DATA = Path(__file__).parents[1] / "tests" / "data"
 SHORT = {"chains": 2, "warmup": 50, "draws": 100, "ess": 100, "jobs": 1}
@@ -71,7 +73,7 @@ def from_the_prior(family, subjects, rng, n=40):
     z = stats.zscore(rng.normal(size=(n, 3)), ddof=1)
     r = (rng.random(3) < rng.beta(2, 1)) * rng.gamma(1, 1 / 3, 3)
     variance, subject = rng.gamma(3, 1 / 2), np.arange(n) % (n // 4)
-    h = rng.multivariate_normal(np.zeros(n), variance * kernel(r, 0.0, z.T.copy(), z.T.copy()))
+    h = rng.multivariate_normal(np.zeros(n), variance * kernel(r, z.T.copy(), z.T.copy()))
     eta = h + subjects * rng.normal(0, rng.gamma(3, 1 / 6) ** 0.5, n)[subject]
     sigma = rng.gamma(4, 1 / 4) ** -0.5 if family == "gaussian" else 1
     size, death = rng.exponential() ** -2, rng.exponential(np.exp(-eta))
@@ -138,10 +140,10 @@ def exact_moments(working, theta, rows, weights):
     value, normal, factor, white = dense_likelihood(working, theta)
     upper, variance = np.triu(normal)[:-1, :-1], theta[-2]
     beta = solve_triangular(upper, normal[:-1, -1])
-    cross = variance * weights @ kernel(theta, 0.0, rows, working.z)
+    cross = variance * weights @ kernel(theta, rows, working.z)
     pulls = solve_triangular(factor, cross.T, trans="T", check_finite=False)
     left = -white[:-1] @ pulls
-    spread = variance * np.diag(weights @ kernel(theta, 0.0, rows, rows) @ weights.T)
+    spread = variance * np.diag(weights @ kernel(theta, rows, rows) @ weights.T)
     spread = spread - (pulls**2).sum(0) + (solve_triangular(upper, left, trans="T") ** 2).sum(0)
     sigma2 = (working.rate + normal[-1, -1] ** 2 / 2) / (working.shape - 1)
     return value, white[-1] @ pulls + beta @ left, sigma2 * spread
@@ -158,7 +160,7 @@ def approximate_moments(route, theta, rows, weights, rng):
         features = route.terms.at(rows)
     else:
         factor = pivot_factor(theta, route.pivots)
-        features = cho_solve((factor, False), kernel(theta, 0.0, route.pivots, rows))
+        features = cho_solve((factor, False), kernel(theta, route.pivots, rows))
     effects = draws[:, len(working.border) - 1 :] @ (features @ weights.T)
     return given.value, effects.mean(axis=0), effects.var(axis=0)
 
@@ -194,10 +196,11 @@ def large(*cases):
     Both sides share their states. The Monte Carlo error that remains is found by resampling them.
     """
     for case in cases or ("sigmoid", "step", "lognormal", "correlated", "twelve"):
-        study, relay, rng = large_study(case), Relay(), np.random.default_rng(1)
-        fit, cohort = cx.bkmr(study, seed=1, jobs=1, relay=relay, **AS_SAMPLED), study.cohort
-        route = relay.finished[-1][0].route
-        r, variance = fit.posterior.pooled("r", 500), fit.posterior.pooled("lambda", 500)
+        cohort, rng = large_study(case).cohort, np.random.default_rng(1)
+        problem = Bkmr(**AS_SAMPLED).prepare(cohort)
+        posterior, states = sample(problem.sampler, Run(seed=1, jobs=1))
+        fit, route = problem.finish(posterior), states[0].route
+        r, variance = posterior.pooled("r", 500), posterior.pooled("lambda", 500)
         thetas = np.column_stack([r, variance, np.zeros(len(r))])
         moved = contrasts.overall(cohort, cohort.names).profiles
         moved = moved[:, (moved[0] != moved[1]).any(axis=-1)]  # not the median against itself

@@ -1,6 +1,7 @@
 """Effects from censored exposures, against those from the same data uncensored.
 
     python -m calibration.imputation CHECKPOINT [--count 200] [--only curved/linear hidden ...]
+                                     [--full-chains]
 
 Each data set has 300 rows and four log-normal exposures that correlate at 0.6, with 30-60% of each
 below its limit. Effects are contrasts of fixed profiles, so every analysis has the same truth.
@@ -8,7 +9,7 @@ below its limit. Effects are contrasts of fixed profiles, so every analysis has 
 
 import argparse
 import warnings
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -90,7 +91,7 @@ def truths(response, method):
     return WEIGHTS @ PROFILES @ np.linalg.lstsq(np.c_[z, np.ones(len(z))], response(z))[0][:4]
 
 
-def replicate(cell, number):
+def replicate(cell, number, full_chains=False):
     scenario, method, analysis = cell.split("/")
     response, methods = SCENARIOS[scenario]
     table = draw(np.random.default_rng([7, number]), response, N)
@@ -104,7 +105,7 @@ def replicate(cell, number):
     if analysis == "imputed":
         copies = cx.impute(study, 20, seed=number, progress=False)
         options["imputations"] = copies[:: 20 // COPIES[method]]
-    if method == "bkmr":
+    if method == "bkmr" and not full_chains:
         options |= SHORT | ({"draws": 15} if options else {})
     fit = getattr(cx, method)(study, seed=number, jobs=1, progress=False, **options)
     found = fit.response(fit.cohort.standardise(np.exp(PROFILES))).combine(WEIGHTS)
@@ -144,11 +145,17 @@ def main():
     parser.add_argument(
         "--only", nargs="*", default=[""], help="beginnings of scenario/method/analysis"
     )
+    parser.add_argument(
+        "--full-chains",
+        action="store_true",
+        help="run BKMR to convergence, since the limits of a few dozen draws cover too seldom",
+    )
     asked = parser.parse_args()
+    work = partial(replicate, full_chains=asked.full_chains)
     warnings.simplefilter("ignore", cx.ConvergenceWarning)  # the chains are short on purpose
     with open_store(asked.checkpoint) as store:
         for cell in (cell for cell in cells if cell.startswith(tuple(asked.only))):
-            run_replicates(replicate, [cell], asked.count, store, 1, None)
+            run_replicates(work, [cell], asked.count, store, 1, None)
         rows = [row for c in cells for _, found in store.results(c, asked.count) for row in found]
     print(summarise(rows).round(3).to_string())
 

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 
 import coexpose as cx
 from coexpose.cli import main
-from coexpose.methods import COHORT_METHODS, METHODS
+from coexpose.methods.registry import all_methods
 
 pytestmark = pytest.mark.filterwarnings("ignore::coexpose.CoexposeWarning")
 
@@ -89,7 +89,7 @@ def fitted(method, data, **options):
     return getattr(cx, method)(data, **RUN | QUICK.get(method, {}) | options)
 
 
-@pytest.fixture(scope="module", params=COHORT_METHODS)
+@pytest.fixture(scope="module", params=all_methods())
 def fit(request):
     return fitted(request.param, study())
 
@@ -99,7 +99,7 @@ def test_arguments_and_their_defaults(name):
     parameters = inspect.signature(getattr(cx, name)).parameters
     assert {key: parameters[key].default for key in DEFAULTS[name]} == DEFAULTS[name]
     assert "weights" not in parameters or name == "Survey"
-    if name in (*METHODS, "compare", "simulate"):
+    if name in (*all_methods(), "gam", "copula", "compare", "simulate"):
         assert {"seed", "jobs", "progress"} <= set(parameters)
     if name in ("bkmr", "npb", "profiles", "gam", "copula"):
         assert "prior" in parameters

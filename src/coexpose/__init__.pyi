@@ -1,6 +1,6 @@
 # The public names. Type checkers read this list, and `__init__.py` loads from it on first use.
 
-from .composite.compare import compare as compare
+from .comparison.compare import compare as compare
 from .data.lags import Curve as Curve
 from .data.lags import Lagged as Lagged
 from .data.lags import Lags as Lags
@@ -28,26 +28,26 @@ from .imputation.copies import impute as impute
 from .lab.scenarios import Scenario as Scenario
 from .lab.simulation import simulate as simulate
 from .loading import load as load
-from .methods.bkmr import BkmrPrior as BkmrPrior
-from .methods.bkmr import bkmr as bkmr
+from .methods.bkmr.api import bkmr as bkmr
+from .methods.bkmr.prior import BkmrPrior as BkmrPrior
 from .methods.copula import CopulaPrior as CopulaPrior
 from .methods.copula import copula as copula
 from .methods.gam import GamPrior as GamPrior
 from .methods.gam import gam as gam
 from .methods.gam import simulate_series as simulate_series
-from .methods.linear import linear as linear
-from .methods.npb import NpbPrior as NpbPrior
-from .methods.npb import npb as npb
-from .methods.plsi import plsi as plsi
-from .methods.profiles import ExcessHazardPrior as ExcessHazardPrior
-from .methods.profiles import ProfilesPrior as ProfilesPrior
-from .methods.profiles import excess_hazard as excess_hazard
-from .methods.profiles import profiles as profiles
-from .methods.qgcomp import qgcomp as qgcomp
-from .methods.wqs import wqs as wqs
+from .methods.linear.api import linear as linear
+from .methods.npb.api import npb as npb
+from .methods.npb.prior import NpbPrior as NpbPrior
+from .methods.plsi.api import plsi as plsi
+from .methods.profiles.api import profiles as profiles
+from .methods.profiles.excess import excess_hazard as excess_hazard
+from .methods.profiles.prior import ExcessHazardPrior as ExcessHazardPrior
+from .methods.profiles.prior import ProfilesPrior as ProfilesPrior
+from .methods.qgcomp.api import qgcomp as qgcomp
+from .methods.wqs.api import wqs as wqs
 from .reporting import report as report
 from .results.fit import Fit as Fit
-from .results.tables import RiskBy as RiskBy
 from .sampling.parallel import cluster as cluster
+from .scales import RiskBy as RiskBy
 
 __version__: str

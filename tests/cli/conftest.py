@@ -5,6 +5,7 @@ import pytest
 
 import coexpose as cx
 from coexpose.cli import main
+from coexpose.methods import registry
 
 
 @pytest.fixture
@@ -19,6 +20,17 @@ def run(tmp_path, monkeypatch, capsys):
         return SimpleNamespace(status=status, out=out, err=err)
 
     return run
+
+
+@pytest.fixture
+def all_means(monkeypatch):
+    """Make `--method all` stand for only these methods."""
+
+    def restrict(*names):
+        for name in registry.all_methods():
+            monkeypatch.setattr(registry.specification_of(name), "among_all", name in names)
+
+    return restrict
 
 
 @pytest.fixture

@@ -44,16 +44,16 @@ def test_describe_writes_only_when_asked(run):
 
 
 @pytest.mark.usefixtures("blank_figures")
-def test_a_comparison_is_reported_once_and_ctrl_c_in_it_keeps_the_fits(run, monkeypatch):
+def test_a_comparison_is_reported_once_and_ctrl_c_in_it_keeps_the_fits(run, monkeypatch, all_means):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("coexpose.cli.models.COHORT_METHODS", ("linear", "qgcomp"))
+    all_means("linear", "qgcomp")
     assert run(f"fit {STUDY} --method all --folds 0 --out out").status == 0
     assert run("report out --out again.html").status == 0
     assert Path("again.html").read_bytes() == Path("out/report.html").read_bytes()
 
-    monkeypatch.setattr(sys.modules["coexpose.composite.compare"], "compared", interrupt)
+    monkeypatch.setattr(sys.modules["coexpose.comparison.compare"], "compared", interrupt)
     assert run(f"fit {STUDY} --method all --out stopped").status == 130
     assert Path("stopped/tables/qgcomp_overall.csv").exists()
 

@@ -1,4 +1,3 @@
-import dataclasses
 import functools
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import pytest
 import coexpose as cx
 from coexpose.cli.models import Models
 from coexpose.cli.options import Chains
-from coexpose.sampling.progress import progress_bar
+from coexpose.methods import registry
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
 
@@ -24,15 +23,16 @@ def contents(folder):
 
 @pytest.fixture
 def stand_in(monkeypatch):
-    """Put a function in a method's place. It gets the linear fit once "sampling" has begun."""
+    """Put a function in the place of a method's run. It gets the linear fit."""
 
     def install(name, then, check=lambda: None):
-        def method(study, *, seed=None, jobs=None, progress=None, **options):
-            check()
-            with progress_bar(name, False):
-                return then(cx.linear(study))
+        def run(self, cohort, run):
+            return then(cx.linear(cohort))
 
-        monkeypatch.setitem(vars(cx), name, method)
+        method = registry.specification_of(name)
+        monkeypatch.setattr(method, "check", lambda self, cohort: check())
+        monkeypatch.setattr(method, "prepare", lambda self, cohort: cohort)
+        monkeypatch.setattr(method, "run", run)
 
     return install
 
@@ -145,13 +145,29 @@ def test_every_method_is_checked_before_the_first_samples(run, stand_in):
     assert (done.status, done.err, sampled) == (2, "Error: npb cannot fit this.\n", [])
 
 
-def test_all_leaves_out_the_methods_that_refuse(run, stand_in, monkeypatch):
-    monkeypatch.setattr("coexpose.cli.models.COHORT_METHODS", ("npb", "linear"))
+def test_all_leaves_out_the_methods_that_refuse(run, stand_in, all_means):
+    all_means("npb", "linear")
     stand_in("npb", None, check=fail(cx.InputError("no")))
     done = run(f"fit {STUDY} --method all --out out")
     assert (done.status, done.err) == (0, "Leaving out npb: no\n")
     assert Path("out/linear.nc").exists()
     assert run(f"fit {STUDY} --method all --quantile 2").err.startswith("Error: quantile")
+
+
+def test_all_leaves_out_a_method_that_refuses_only_as_it_runs(run, stand_in, all_means):
+    all_means("npb", "linear")
+    stand_in("npb", fail(cx.InputError("no")))
+    done = run(f"fit {STUDY} --method all --folds 0 --out out")
+    assert (done.status, done.err) == (0, "Leaving out npb: no\n")
+    assert cx.load("out/compare.nc").unsuited == {"npb": "no"}
+
+
+def test_every_option_of_a_method_is_on_the_command_line(run):
+    line = "--method linear npb --one-at-a-time --robust --set npb.max_draws=8 --out out"
+    assert run(f"fit {STUDY} {line}").status == 0
+    assert "one exposure at a time" in cx.load("out/linear.nc").title
+    assert cx.load("out/npb.nc").posterior.shape == (4, 8)
+    assert "one-at-a-time = true" in Path("out/analysis.toml").read_text("utf-8")
 
 
 def test_one_failure_does_not_lose_the_others(run, stand_in):
@@ -213,20 +229,14 @@ def test_no_column_name_steers_a_file(run):
     assert all(Path(file).stem.isidentifier() for file in files)
 
 
-def test_options_go_to_the_methods_that_take_them(monkeypatch):
-    @dataclasses.dataclass(frozen=True)
-    class Prior:
-        slab: float = 1.0
-        odds: tuple = (1, 1)
-
-    def sampler(study, *, selection="component", prior: Prior | str | None = None, **options):
-        """Only its signature is read."""
-
-    monkeypatch.setitem(vars(cx), "bkmr", sampler)
-    settings = ("bkmr.prior.slab=2.5", "bkmr.prior.odds=[1, 7]", "linear.one-at-a-time=true")
+def test_options_go_to_the_methods_that_take_them():
+    fields = ("bkmr.prior.slab_limit=2.5", "bkmr.prior.inclusion=[1, 7]")
+    settings = (*fields, "linear.one-at-a-time=true")
     models = functools.partial(Models, method=("bkmr", "linear"), set=settings)
-    assert models(selection="none", quantile=(0.5,)).arguments(Chains(ess=50)) == {
-        "bkmr": {"selection": "none", "ess": 50, "prior": Prior(2.5, (1, 7))},
+    arguments = models(selection="none", quantile=(0.5,)).arguments(Chains(ess=50))
+    assert vars(arguments["bkmr"].pop("prior")) == vars(cx.BkmrPrior((1, 7), slab_limit=2.5))
+    assert arguments == {
+        "bkmr": {"selection": "none", "ess": 50},
         "linear": {"quantile": 0.5, "one_at_a_time": True},
     }
     with pytest.raises(cx.InputError, match="preset"):

@@ -6,7 +6,7 @@ from pandas.testing import assert_frame_equal
 
 import coexpose as cx
 from coexpose.cli import main
-from coexpose.composite import cross_validation, verdicts
+from coexpose.comparison import cross_validation, verdicts
 from coexpose.composite.effects import TOGETHER
 
 pytestmark = pytest.mark.filterwarnings("ignore::coexpose.errors.ConvergenceWarning")
@@ -73,10 +73,10 @@ def test_folds_keep_sampling_units_whole(people):
 
 
 def test_a_failure_loses_no_other_method(people, monkeypatch):
-    def broken(study, **options):
+    def broken(*_, **__):
         raise RuntimeError("secret")
 
-    monkeypatch.setattr(cx, "wqs", broken, raising=False)
+    monkeypatch.setattr("coexpose.methods.wqs.api.Wqs.run", broken)
     with pytest.warns(cx.CoexposeWarning, match="wqs failed"):
         fit = cx.compare(study(people), ["wqs", "linear", "qgcomp"])
     assert list(fit.fits) == ["linear", "qgcomp"]

@@ -3,7 +3,7 @@
 import pytest
 
 import coexpose as cx
-from coexpose.methods import COHORT_METHODS
+from coexpose.methods.registry import all_methods
 
 METALS = ["lead", "cadmium", "mercury", "selenium"]
 MESSAGE = r"needs about .* of memory, and this machine has"
@@ -14,7 +14,7 @@ def shrink(monkeypatch):
     return lambda: monkeypatch.setattr("coexpose.memory.memory_limit", lambda: 2_000)
 
 
-@pytest.mark.parametrize("method", COHORT_METHODS)
+@pytest.mark.parametrize("method", all_methods())
 def test_cohort_methods(method, shrink):
     study = cx.Study(cx.demo_cohort(100), "sbp", METALS, "age")
     shrink()

@@ -4,16 +4,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from scipy import stats
+from scipy import special, stats
 
 import coexpose as cx
 from coexpose.cli import main
 from coexpose.imputation import copies as imputer
-from coexpose.imputation import rules, runs
-from coexpose.imputation.diagnostics import within_copies
+from coexpose.imputation import rules
 from coexpose.numerics.estimates import Draws
 from coexpose.results import contrasts
-from coexpose.sampling.posterior import Posterior
+from coexpose.sampling import chains
+from coexpose.sampling.diagnostics import Diagnostics, WithinCopies
 from coexpose.survey.correction import Corrected
 
 METALS = ["lead", "cadmium", "selenium"]
@@ -70,18 +70,23 @@ def test_pooled_draws_have_rubins_variance():
     assert rules.pool(parts).interval(0.95).se[0] == pytest.approx(np.sqrt(1 + 4 / 3), rel=0.01)
 
 
+def test_an_effect_that_is_zero_but_for_rounding_has_an_interval_of_zero(study, copies):
+    table = cx.linear(study, imputations=copies[:2]).interactions()
+    np.testing.assert_allclose(table, 0, atol=1e-10)
+    assert special.stdtrit(rules.degrees_of_freedom(np.array(1.0), 2, 100), 0.975) < 200
+
+
 def test_copies_may_differ_but_none_may_drift():
     rng = np.random.default_rng(1)
-    first = pd.DataFrame({"ess_bulk": 100, "ess_tail": 100, "rhat": 1.0}, ["b"])
+    first = Diagnostics({"b": rng.normal(size=(4, 500))})
 
     def judged(drift):
-        traces = [10 * k + rng.normal(np.linspace(0, drift, 200))[None] for k in range(9)]
-        later = [Posterior({"b": trace}, {"b": ()}, "draws", 0, 400, 1) for trace in traces]
-        return within_copies(first, later).loc["b"]
+        later = 10 * np.arange(9)[:, None] + rng.normal(np.linspace(0, drift, 200), size=(9, 200))
+        return WithinCopies.of(first, {"b": later}, {"b": ()})
 
     steady = judged(0)
-    assert steady["rhat"] < 1.01 < judged(1)["rhat"]
-    assert steady["ess_bulk"] == pytest.approx(100 + 9 * 200, rel=0.15)
+    assert steady.rhat("b") < 1.01 < judged(1).rhat("b")
+    assert steady.bulk_size("b") - first.bulk_size("b") == pytest.approx(9 * 200, rel=0.15)
 
 
 def test_a_sampler_converges_within_copies_from_warm_starts(sampled, data):
@@ -94,10 +99,13 @@ def test_a_sampler_converges_within_copies_from_warm_starts(sampled, data):
 
 
 def test_later_chains_are_lengthened_until_they_pass_or_reach_the_cap(study, copies, monkeypatch):
-    def only_just_short(first, rest, draws, ess, failing):
-        return (1.01 if draws < 1500 else 0.9), ()
+    def only_just_short(diagnostics, ess, suspects):
+        if not isinstance(diagnostics, WithinCopies):
+            return usual(diagnostics, ess, suspects)
+        return (1.01 if diagnostics.draws < 2 * 1500 else 0.9), ()
 
-    monkeypatch.setattr(runs, "_shortfall", only_just_short)
+    usual = chains.worst_shortfall
+    monkeypatch.setattr(chains, "worst_shortfall", only_just_short)
     options = {"imputations": copies[:3], "ess": 100, "seed": 1, "jobs": 1}
     assert cx.npb(study, **options).converged
     with pytest.warns(cx.ConvergenceWarning, match="cap on draws"):

@@ -103,7 +103,7 @@ def test_chains_resamples_copies_and_outcomes_on_a_cluster(client, sent):
         (lambda: cx.npb(study, ess=100, seed=1), 1),  # the data travel once, not with each block
         (lambda: cx.qgcomp(large, bootstrap=100, seed=1), 1),
         (lambda: cx.npb(blanks, False, imputations=3, ess=100, seed=1), 2),
-        (lambda: cx.npb(several, False, ess=100, seed=1), 2),
+        (lambda: cx.npb(several, False, ess=100, seed=1), 1),
     ]:
         here = call().coefficients()
         sent.clear()

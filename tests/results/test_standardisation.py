@@ -117,7 +117,13 @@ def test_with_frailty_the_standardised_risk_is_the_observed_one():
     years = rng.exponential(np.exp(1.3 * rng.normal(size=20)[family]))
     table = cohort(1, 200).assign(years=years, died=True, family=family)
     fit = cx.bkmr(study(table, cx.Survival("years", "died"), subject="family"), seed=1, draws=30)
-    risk = standardised(fit, np.zeros((1, 2)), cx.RiskBy(np.quantile(years, 0.15)), 0)
+    risk = standardised(
+        fit.response,
+        fit.cohort,
+        fit.outcome_link,
+        np.zeros((1, 2)),
+        cx.RiskBy(np.quantile(years, 0.15)),
+    )
     assert risk.mean[0] == pytest.approx(0.15, abs=0.025)
 
 

@@ -4,7 +4,8 @@ import pytest
 from coexpose.data.units import Units
 from coexpose.errors import InputError
 from coexpose.numerics.identifiability import AliasedError
-from coexpose.sampling.bootstrap import replicate, shared_among
+from coexpose.sampling.bootstrap import replicate
+from coexpose.sampling.run import Run
 
 RESAMPLES = 20_000
 ERROR = 4 * np.sqrt(2 / RESAMPLES)  # four standard errors of a variance, relative to it
@@ -58,8 +59,8 @@ def fail_below(share):
 
 
 def test_jobs_and_batches_do_not_change_the_result_and_failures_are_counted():
-    one = replicate(fail_below(0.1), 100, title="t", seed=1, jobs=1, batch=100)
-    two = replicate(fail_below(0.1), 100, title="t", seed=1, jobs=2, batch=7)
+    one = replicate(fail_below(0.1), 100, Run(1, jobs=1), title="t", batch=100)
+    two = replicate(fail_below(0.1), 100, Run(1, jobs=2), title="t", batch=7)
     assert np.array_equal(one.values, two.values)
     assert one.failed == 100 - len(np.unique(one.values)) > 0
     assert one.notes[0].startswith(f"{one.failed} of 100")
@@ -67,13 +68,12 @@ def test_jobs_and_batches_do_not_change_the_result_and_failures_are_counted():
 
 def test_many_failures_are_refused_with_their_reason():
     with pytest.raises(InputError, match="'race' is aliased"):
-        replicate(fail_below(0.5), 50, title="t", terms=["lead", "race"], seed=1, jobs=1)
+        replicate(fail_below(0.5), 50, Run(1, jobs=1), title="t", terms=["lead", "race"])
 
 
 def test_an_imputed_copy_is_refused_only_on_the_full_number_of_resamples():
-    with shared_among(20):
-        runs = [replicate(fail_below(0.12), 100, title="t", seed=k, jobs=1) for k in range(30)]
-        with pytest.raises(InputError, match="of 100 resamples"):
-            replicate(fail_below(0.5), 100, title="t", seed=1, jobs=1)
+    runs = [replicate(fail_below(0.12), 100, Run(k, 1, copies=20), title="t") for k in range(30)]
+    with pytest.raises(InputError, match="of 100 resamples"):
+        replicate(fail_below(0.5), 100, Run(1, 1, copies=20), title="t")
     assert {run.total for run in runs} == {10, 100}
-    assert replicate(fail_below(0), 100, title="t", seed=1, jobs=1).df == 99
+    assert replicate(fail_below(0), 100, Run(1, jobs=1), title="t").df == 99

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 import coexpose as cx
-from coexpose.sampling.chains import Sampler, run_chains
+from coexpose.sampling.chains import run_chains
 from coexpose.sampling.diagnostics import effective_size, rhat
+from coexpose.sampling.sampler import Sampler
 from coexpose.storage.records import record
 
 
@@ -144,7 +145,7 @@ def test_chains_go_on_while_another_program_holds_their_checkpoint(tmp_path, mon
 
     monkeypatch.setattr("pathlib.Path.replace", replace_unless_open)
     monkeypatch.setattr("coexpose.storage.atomic._PAUSES", (0, 0))
-    monkeypatch.setattr("coexpose.sampling.chains.CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("coexpose.sampling.runner.CHECKPOINT_SECONDS", 0)
     with pytest.warns(cx.CoexposeWarning, match="another program has it open") as said:
         posterior = run_chains(Autoregression(), seed=1, checkpoint=tmp_path / "c")
     assert posterior.converged

@@ -9,9 +9,8 @@ import pytest
 from distributed import Client, LocalCluster
 
 import coexpose as cx
-from coexpose.composite.wrapper import labelled
 from coexpose.sampling import remote
-from coexpose.sampling.caught import caught_warnings
+from coexpose.sampling.caught import caught_warnings, labelled
 from coexpose.sampling.parallel import parallel_map
 
 
@@ -67,7 +66,7 @@ def losing_its_workers(cluster):
 
 
 def test_a_run_says_that_its_workers_ended_and_goes_on_with_new_ones(cluster):
-    # The wrappers hold warnings back until a fit ends, but not this one.
+    # The driver holds warnings back until a fit ends, but not this one.
     with pytest.warns(cx.CoexposeWarning, match="no workers"), caught_warnings():
         results = losing_its_workers(cluster)
         threading.Timer(1.5, cluster.scale, [1]).start()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import coexpose as cx
-from coexpose.methods.bkmr.surfaces import KernelSurface
+from coexpose.earlier_formats.bkmr import SeededSurface
 from tests.methods.bkmr.test_bkmr_likelihood import plain_kernel, working_model
 from tests.storage.kinds import SAVED, contents
 
@@ -17,7 +17,7 @@ def test_rough_draws_are_the_normal_posterior(r, variance, roughness):
     z, y, theta = working.z, working.border[-1], np.array([r, 0, 2 * r, variance, 0])
     thetas, targets = np.tile(theta, (states, 1)), np.tile(y, (states, 1))
     rows = (z, working.weights, working.subject)
-    surface = KernelSurface(
+    surface = SeededSurface(
         *rows, thetas, np.ones(states), targets, 1, 1, np.full(states, roughness)
     )
     prior = variance * plain_kernel(theta[:3], roughness, z)

@@ -1,5 +1,6 @@
 """Saved fits when things go wrong: damaged files, failed saves, and prying eyes."""
 
+import json
 import os
 import pickle
 import signal
@@ -16,7 +17,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 import coexpose as cx
-from coexpose.storage.netcdf import FORMAT_VERSION, read_record, write_record
+from coexpose.storage import records
+from coexpose.storage.netcdf import read_file, write_record
+from coexpose.storage.schema import FORMAT_VERSION
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes and signals")
 
@@ -80,8 +83,10 @@ def test_a_file_from_a_newer_version(path):
 
 
 def test_a_kind_of_fit_that_this_version_lacks(fit, path, monkeypatch):
-    monkeypatch.setitem(sys.modules["coexpose.storage.records"]._NAMES, type(fit), "future.Fit")
-    fit.save(path)
+    with monkeypatch.context() as future:
+        future.setitem(records._NAMES, type(fit), "future.Fit")
+        future.setitem(records._ATTRIBUTES, "future.Fit", {"notes": "notes"})
+        fit.save(path)
     with pytest.raises(cx.InputError, match=r"does not know \('future.Fit'\)\. Upgrade"):
         cx.load(path)
 
@@ -171,7 +176,8 @@ PLAIN = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_si
 def test_any_values_come_back_exactly(tmp_path_factory, some, plain):
     file = tmp_path_factory.getbasetemp() / "any.nc"
     write_record(file, (some, plain), "test")
-    found, words = read_record(file, "test")
+    saved = read_file(file, "test")
+    found, words = saved.rebuilt(json.loads(saved.outline), tuple)
     assert repr(words) == repr(plain)
     for back, array in zip(found, some, strict=True):
         np.testing.assert_array_equal(back, array, strict=True)

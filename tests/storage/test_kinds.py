@@ -12,6 +12,7 @@ import pytest
 
 import coexpose as cx
 from coexpose.storage.records import _NAMES
+from coexpose.storage.schema import FIELDS
 from tests.storage.kinds import KINDS, SAVED, contents, fitted, tables
 
 ROOT = Path(__file__).parents[2]
@@ -38,7 +39,7 @@ def test_every_kind_opens_in_a_new_process_to_the_same_tables_and_words(tmp_path
         assert found[kind] == contents(fit), kind
 
     cx.load(tmp_path / "linear.nc")  # which imports every class of fit
-    saveable = {cls for cls in _NAMES if issubclass(cls, cx.Fit)}
+    saveable = {cls for cls, kind in _NAMES.items() if issubclass(cls, cx.Fit) and kind in FIELDS}
     assert saveable == set(map(type, fits.values())), "add the new kind of fit to kinds.py"
 
 

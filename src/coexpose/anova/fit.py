@@ -1,31 +1,31 @@
 """What the fits of BKMR and NPB share: calibrated effects, and weights for unequal variances."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
+
+import pandas as pd
 
 from coexpose.anova.calibration import Discrepancy, Selecting, calibrate
 from coexpose.anova.likelihood import Data
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
-from coexpose.errors import check_choice
 from coexpose.numerics.estimates import Draws
 from coexpose.numerics.families import Family
-from coexpose.sampling.chains import Relay
+from coexpose.sampling import streams
 from coexpose.sampling.parallel import one_blas_thread, stream
 from coexpose.sampling.posterior import Posterior
-from coexpose.survey import WeightedFit
+from coexpose.survey.fit import WeightedFit
 
 Effects = Literal["calibrated", "selected"]
-_CALIBRATION_STREAM = (0, 1, 0, 0)  # no chain's block has a key of this length
+SELECTED_ABOVE = 0.5  # the median probability model (Barbieri and Berger 2004)
 
 
-def choose_effects(effects: Effects | None, relay: Relay | None, *, as_in_r: bool) -> Effects:
-    """The user's choice, or the default, which for an R package's preset is that package's."""
-    check_choice("effects", effects, [None, "calibrated", "selected"])
-    if relay and relay.provisional:
-        return "selected"  # which costs nothing
-    return effects or ("selected" if as_in_r else "calibrated")
+def with_selection(shown: pd.DataFrame, place: int = 1) -> pd.DataFrame:
+    """With the column `selected` at this place, from the (pooled) inclusion probabilities."""
+    shown.insert(place, "selected", shown["pip"] > SELECTED_ABOVE)
+    return shown
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -52,12 +52,15 @@ class SelectingFit(WeightedFit):
         assert self.posterior is not None
         return self.posterior
 
+    def attributes_among(self, copies: Sequence[Self]) -> dict[str, Any]:
+        return {"effects": self.effects} | super().attributes_among(copies)
+
     def with_effects(self, effects: Effects) -> Self:
         """A method's step between its chains and its result."""
         if effects == "selected":
             return self
         with one_blas_thread():
-            rng = stream(self.chains.seed, *_CALIBRATION_STREAM)
+            rng = stream(self.chains.seed, *streams.CALIBRATION)
             return replace(self, discrepancy=calibrate(*self.selecting(), rng))
 
     def likelihood(self, cohort: Cohort) -> Family:

@@ -20,7 +20,6 @@ from coexpose.numerics.families.base import Expansion
 from coexpose.regression.models import family_of
 from coexpose.regression.variance import Variance, variance_test
 from coexpose.results.checks import Check
-from coexpose.sampling.chains import Relay
 from coexpose.sampling.parallel import one_blas_thread
 from coexpose.survey.working import ridge, working_columns
 
@@ -38,19 +37,13 @@ class Weighting(NamedTuple):
     checks: tuple[Check, ...]
 
 
-def weighting(cohort: Cohort, variance: Variance, relay: Relay | None = None) -> Weighting:
-    """Test for unequal variances, and model them if the data and `variance` call for it.
-
-    A `relay` keeps the result, for when the chain of an imputed copy is lengthened.
-    """
+def weighting(cohort: Cohort, variance: Variance) -> Weighting:
+    """Test for unequal variances, and model them if the data and `variance` call for it."""
     if cohort.family != "gaussian":
         return Weighting(None, ())
-    kept = relay.paused if relay else {}
-    if "weighting" not in kept:
-        # A last digit of a weight would change the chains, so it must not depend on the threads.
-        with one_blas_thread():
-            kept["weighting"] = _weighting(cohort, variance)
-    return kept["weighting"]
+    # A last digit of a weight would change the chains, so it must not depend on the threads.
+    with one_blas_thread():
+        return _weighting(cohort, variance)
 
 
 def _weighting(cohort: Cohort, variance: Variance) -> Weighting:

@@ -3,7 +3,7 @@
 import signal
 import threading
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
@@ -17,17 +17,28 @@ if TYPE_CHECKING:
     from coexpose.results.fit import Fit
 
 Job = Callable[[], "Fit"]
-Combine = Callable[[dict[str, "Fit"], dict[str, str]], "Fit"]  # from the fits and the failures
+# From the fits, why other methods failed, and why others were left out.
+Combine = Callable[[dict[str, "Fit"], dict[str, str], dict[str, str]], "Fit"]
 
 
 def analyse(
-    jobs: Mapping[str, Job], folder: Folder, *, quiet: bool = False, combine: Combine | None = None
+    jobs: Mapping[str, Job],
+    folder: Folder,
+    *,
+    quiet: bool = False,
+    combine: Combine | None = None,
+    required: str | None = None,
+    optional: Collection[str] = (),
 ) -> int:
-    """Run each method's job, save its fit at once, and report on all. Returns the exit status."""
+    """Run each method's job, save its fit at once, and report on all. Returns the exit status.
+
+    If the `required` method refuses the data, so does the command. An `optional` one is left out.
+    """
     from coexpose.reporting.sections import with_members
 
     fits: dict[str, Fit] = {}
     failures: dict[str, str] = {}
+    refusals: dict[str, str] = {}
     status = 0
     for method, job in jobs.items():
         try:
@@ -46,17 +57,22 @@ def analyse(
             status = messages.INTERRUPTED
             break
         except Exception as error:
-            if len(jobs) == 1 and not fits:
+            refused = isinstance(error, InputError)
+            if not fits and (len(jobs) == 1 or (refused and method == required)):
                 raise
+            if refused and method in optional and method not in fits:
+                refusals[method] = str(error)
+                messages.say(f"Leaving out {method}: {error}")
+                continue
             failures[method] = _reported(method, error)
             status = messages.FAILED
     if not fits:
-        return status
+        return status or messages.BAD_INPUT
 
     shown = [pair for fit in fits.values() for pair in with_members(fit)]
     if combine and status != messages.INTERRUPTED:
         try:
-            comparison = combine(fits, failures)
+            comparison = combine(fits, failures, refusals)
             with _finished_first():
                 folder.save("compare", comparison)
             if not quiet:
@@ -144,19 +160,3 @@ def _reported(method: str, error: Exception) -> str:
     messages.say(f"Error in {method}:\n{''.join(traceback.format_exception(error))}")
     # The report is shared, and the text of an unforeseen error might quote the data.
     return f"it stopped with {type(error).__name__}."
-
-
-def rehearsed(job: Job) -> Job:
-    """Make a job's checks now, and return what is left of it: nothing, unless it samples."""
-    from coexpose.sampling.progress import checks_only
-
-    try:
-        with checks_only():
-            fit = job()
-            return lambda: fit
-    except InputError:
-        raise
-    except Exception:
-        # It fails again in its turn, where that costs the other methods nothing.
-        return job
-    return job

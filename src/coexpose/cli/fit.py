@@ -1,15 +1,19 @@
 """`coexpose fit`."""
 
 from functools import partial
+from typing import TYPE_CHECKING, Any, NoReturn
 
-import coexpose as cx
 from coexpose.cli import messages
-from coexpose.cli.analysis import analyse, rehearsed
+from coexpose.cli.analysis import analyse
 from coexpose.cli.folder import Folder
 from coexpose.cli.models import Models
 from coexpose.cli.options import Chains, Output, Running, Source
 from coexpose.cli.study import Variables
 from coexpose.errors import InputError
+from coexpose.methods.registry import Request
+
+if TYPE_CHECKING:
+    from coexpose.data.study import Study
 
 
 def fit(
@@ -28,32 +32,48 @@ def fit(
     """
     folder = Folder(output, "fit", [source, variables, models, chains, running])
     study, common = variables.study(source), running.arguments()
-    arguments = models.arguments(chains)
-    jobs, refusals = {}, {}
-    for method, own in arguments.items():
-        plain = partial(getattr(cx, method), study, **common)
-        if method not in models.method:
+    comparing = "all" in models.method
+    if models.folds is not None and not comparing:
+        raise InputError("--folds is for the comparison that --method all makes. Leave it out.")
+
+    requests = {name: Request(name, own | common) for name, own in models.arguments(chains).items()}
+    jobs, unsuited = {}, {}
+    for name, request in requests.items():
+        try:
+            jobs[name] = request.plan(study)
+        except InputError:
             # `all` passes over a method that cannot fit the study, but never over a bad option.
-            try:
-                jobs[method] = rehearsed(plain)
-            except InputError as error:
-                refusals[method] = error
-                continue
-        if own or method not in jobs:
-            job = partial(plain, **own)
-            # A lone method makes its own checks before it samples.
-            jobs[method] = job if len(arguments) == 1 else rehearsed(job)
+            if name in models.method or not (why := _refusal(Request(name, common), study)):
+                raise
+            unsuited[name] = why
+        except Exception as error:
+            # It fails in its turn, where that costs the other methods nothing.
+            jobs[name] = partial(_raise, error)
     if not jobs:
-        raise InputError(f"No method can fit this study. linear says: {refusals['linear']}")
-    for method, refusal in refusals.items():
-        messages.say(f"Leaving out {method}: {refusal}")
-    combine = None
-    if "all" in models.method:
-        from coexpose.composite.compare import FOLDS, check_folds, compared
+        raise InputError(f"No method can fit this study. linear says: {unsuited['linear']}")
+    for name, why in unsuited.items():
+        messages.say(f"Leaving out {name}: {why}")
+    if comparing:
+        from coexpose.comparison.compare import FOLDS, check_folds, compared
 
         check_folds(folds := FOLDS if models.folds is None else models.folds)
-        unsuited = {method: str(refusal) for method, refusal in refusals.items()}
-        combine = partial(compared, study, arguments, unsuited, folds, **common)
-    elif models.folds is not None:
-        raise InputError("--folds is for the comparison that --method all makes. Leave it out.")
-    return analyse(jobs, folder, quiet=running.quiet, combine=combine)
+
+        def combine(fits: Any, failures: dict[str, str], refusals: dict[str, str]) -> Any:
+            return compared(study, requests, unsuited | refusals, folds, fits, failures, **common)
+
+        optional = [name for name in jobs if name not in models.method]
+        return analyse(jobs, folder, quiet=running.quiet, combine=combine, optional=optional)
+    return analyse(jobs, folder, quiet=running.quiet)
+
+
+def _refusal(request: Request, study: "Study") -> str:
+    """Why a method cannot fit the study, or nothing if it can."""
+    try:
+        request.plan(study)
+    except InputError as error:
+        return str(error)
+    return ""
+
+
+def _raise(error: Exception) -> NoReturn:
+    raise error

@@ -12,7 +12,7 @@ from coexpose.cli import messages
 from coexpose.cli.config import config_text
 from coexpose.cli.options import Output
 from coexpose.errors import InputError
-from coexpose.methods import METHODS, SPECIAL_METHODS
+from coexpose.methods.registry import BUILT_IN
 from coexpose.storage.atomic import write_atomically
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from coexpose.results.fit import Fit
 
 _DEFAULT = Path("coexpose-results")
-_SECTIONS = (*METHODS, *SPECIAL_METHODS, "study", "simulate", "compare")
+_SECTIONS = (*BUILT_IN, "gam", "copula", "study", "simulate", "compare")
 _REPORT = ("report.html", *(f"{sub}/{key}_*" for sub in ("tables", "figures") for key in _SECTIONS))
 _RUN = ("analysis.toml", *(f"{key}.nc" for key in _SECTIONS))
 _LOCK = ".coexpose.lock"

@@ -90,6 +90,8 @@ class Chains:
     "Warm-up steps in each chain."
     draws: int | None = None
     "Take this many draws in each chain, converged or not."
+    max_draws: int | None = None
+    "Give up at this many draws in each chain."
     max_time: Annotated[float | None, Parameter(metavar="SECONDS")] = None
     "Stop each method's chains after this long."
     checkpoint: Annotated[Path | None, Parameter(metavar="FOLDER")] = None

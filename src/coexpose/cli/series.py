@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 import coexpose as cx
-from coexpose.cli.analysis import analyse, rehearsed
+from coexpose.cli.analysis import Job, analyse
 from coexpose.cli.folder import Folder
 from coexpose.cli.options import Chains, Column, Columns, Output, Running, Source, given, panel
 from coexpose.cli.simulate import resumable
@@ -154,14 +154,20 @@ def series(
         prior=model.prior(),
     )
     data = days.series(source)
-    jobs = {"gam": rehearsed(partial(cx.gam, data, **common, **own, **chains.arguments("gam")))}
+    jobs: dict[str, Job] = {
+        "gam": partial(cx.gam, data, **common, **own, **chains.arguments("gam"))
+    }
     if model.simulate:
+        from coexpose.methods.gam.simulation import check_simulation
+
+        check_simulation(
+            data, data.exposures[0], model.replicates, **given(lags=common.get("lags"))
+        )
         study: dict[str, Any] = {"replicates": model.replicates, "outcome": "counts"}
         study |= {"outcome": "lognormal"} if model.lognormal else {}
         simulation = partial(cx.simulate_series, data, model.simulate, **common, **study)
-        rehearsed(simulation)
         jobs["simulate"] = resumable(simulation, folder, chains.checkpoint)
-    return analyse(jobs, folder, quiet=running.quiet)
+    return analyse(jobs, folder, quiet=running.quiet, required="gam")
 
 
 def _by_exposure(option: str, texts: tuple[str, ...], parse: Any) -> Any:

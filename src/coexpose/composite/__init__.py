@@ -1,5 +1,1 @@
-"""Fits that are made of other fits: by subgroup, by outcome and by method."""
-
-from coexpose.composite.wrapper import splitting
-
-__all__ = ["splitting"]
+"""Fits that are made of other fits: by subgroup and by outcome."""

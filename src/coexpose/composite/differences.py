@@ -54,7 +54,9 @@ class Differences:
         """Each method's own variances, with the correlations that a linear model has."""
         levels = [as_normal(estimate) for estimate in estimates]
         means = np.column_stack([one.mean for one in levels])
-        dfs = np.column_stack([np.broadcast_to(one.df, len(means)) for one in levels])
+        dfs = np.column_stack(
+            [np.broadcast_to(one.degrees_of_freedom(), len(means)) for one in levels]
+        )
         # An effect that one level shrinks to zero has a small SD, but a long tail.
         _, se, lower, upper = np.stack([one.interval(0.95) for one in estimates], axis=-1)
         se = np.maximum(se, np.maximum(upper - means, means - lower) / special.stdtrit(dfs, 0.975))

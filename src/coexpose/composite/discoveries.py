@@ -10,12 +10,14 @@ from coexpose.arrays import Array
 from coexpose.composite.effects import TOGETHER, effects
 from coexpose.composite.stack import stack
 from coexpose.numerics.multiplicity import FALSE_DISCOVERY_RATE, q_values
-from coexpose.results.tables import Scale
+from coexpose.scales import Scale
 
 
 def adjusted_effects(fits: Mapping[str, Any], level: float, scale: Scale) -> pd.DataFrame:
     """The mixture's effects are one family of tests, and the single exposures' another."""
-    table = stack({name: effects(fit, level, scale) for name, fit in fits.items()}, "outcome")
+    table = stack(
+        {name: effects(fit, level, scale).render() for name, fit in fits.items()}, "outcome"
+    )
     together, q = table.index.get_level_values(-1) == TOGETHER, np.empty(len(table))
     for family in (together, ~together):
         q[family] = q_values(table["p_value"].to_numpy()[family])

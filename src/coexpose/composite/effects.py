@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from coexpose.arrays import Array
-from coexpose.composite.stack import stack
+from coexpose.composite.stack import Stack, stacked
 from coexpose.errors import InputError
-from coexpose.imputation.rules import PooledNormal
 from coexpose.numerics.estimates import Estimate, Normal
 from coexpose.results import contrasts
 from coexpose.results.contrasts import Contrasts
+from coexpose.results.labelled import Labelled, Rows
 from coexpose.results.mixture import TIED, MixtureFit
-from coexpose.results.tables import Scale, add_note
+from coexpose.scales import Scale
 
 TOGETHER = "(all exposures)"
 CAPTION = (
@@ -47,14 +47,13 @@ class Effects:
     def estimate(self, fit: MixtureFit, part: int, scale: Scale = "link") -> Estimate:
         return fit.effect(self.asked, part, scale)
 
-    def table(
-        self, fit: MixtureFit, estimate: Estimate, level: float, scale: Scale
-    ) -> pd.DataFrame:
-        table = fit.effect_table(estimate, self.asked.index, level, scale)
-        table["p_value"] = as_normal(estimate).p_values()
-        table = fit.annotated(table, self.asked)
-        table["p_value"] = table["p_value"].where(table["estimate"].notna())
-        return add_note(table, self.asked.empty, TIED)
+    def rows(self, fit: MixtureFit, estimate: Estimate, level: float, scale: Scale) -> Rows:
+        rows = fit.effect_rows(estimate, self.asked.index, level, scale)
+        p_values = as_normal(estimate).p_values()
+        rows = fit.annotated(rows.with_columns(p_value=p_values), self.asked)
+        blank = np.isnan(rows.estimates.interval.estimate)
+        rows = rows.with_columns(p_value=np.where(blank, np.nan, p_values))
+        return rows.blanked(self.asked.empty, TIED)
 
 
 def has_overall(fit: MixtureFit) -> bool:
@@ -67,18 +66,16 @@ def has_overall(fit: MixtureFit) -> bool:
 
 
 def as_normal(estimate: Estimate) -> Normal:
-    """With the same mean and covariance. Its `df` may be one for each entry."""
+    """With the same mean and covariance."""
     if isinstance(estimate, Normal):
-        return estimate.as_normal() if isinstance(estimate, PooledNormal) else estimate
+        return estimate
     values = estimate.values
     return Normal(estimate.mean, (values - values.mean(axis=0)) / np.sqrt(len(values) - 1))
 
 
-def effects(fit: Any, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
+def effects(fit: Any, level: float = 0.95, scale: Scale = "link") -> Labelled:
     """By exposure, with a Wald `p_value`; for several fits in one, those of each."""
-    if hasattr(type(fit), "key"):
-        return stack({k: effects(own, level, scale) for k, own in fit.fits.items()}, fit.key)
+    if isinstance(fit, Stack):
+        return stacked({k: effects(own, level, scale) for k, own in fit.fits.items()}, fit.key)
     asked = Effects.of(fit)
-    return fit.by_part(
-        lambda part: asked.table(fit, asked.estimate(fit, part, scale), level, scale)
-    )
+    return fit.by_part(lambda part: asked.rows(fit, asked.estimate(fit, part, scale), level, scale))

@@ -15,7 +15,9 @@ from coexpose.data.describe import Description
 from coexpose.data.several import describe_outcomes
 from coexpose.numerics.multiplicity import FALSE_DISCOVERY_RATE, q_values
 from coexpose.results.fit import Exhibit, Fit
-from coexpose.results.tables import Scale
+from coexpose.results.labelled import Labelled, finished
+from coexpose.results.tables import rendering, table
+from coexpose.scales import Scale
 from coexpose.storage.records import record
 from coexpose.wording import counted, listed
 
@@ -25,11 +27,20 @@ if TYPE_CHECKING:
 MOST_IN_FULL = 10  # outcomes with a section of their own in the report
 
 
+def _across_outcomes(tests: pd.DataFrame) -> pd.DataFrame:
+    """Tests of modification, with q-values within each kind of test."""
+    names, q = tests.index.get_level_values(-1), np.empty(len(tests))
+    for family in (names == ANY, names == TOGETHER, ~names.isin([ANY, TOGETHER])):
+        q[family] = q_values(tests["p_value"].to_numpy()[family])
+    return tests.assign(q_value=q)
+
+
 @record("OutcomesFit")
 class OutcomesFit(Stack):
     """It has every table of the method, by `outcome`. `fit[outcome]` is one outcome's own fit."""
 
     key: ClassVar[str] = "outcome"
+    own_tables: ClassVar[tuple[str, ...]] = ("importance",)
     failures: Mapping[str, str]  # why an outcome was not fitted
 
     @property
@@ -72,39 +83,38 @@ class OutcomesFit(Stack):
     def _failed(self) -> list[str]:
         return [f"Not fitted. {why}" for why in self.failures.values()]
 
-    def discoveries(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
+    def from_members(self) -> dict[str, Any]:
+        tables = super().from_members()
+        if tests := tables.get("modification_test"):
+            tables["modification_test"] = rendering(
+                lambda: tests.labelled().then(_across_outcomes), tests
+            )
+        return tables
+
+    @table
+    def discoveries(self, *, level: float = 0.95, scale: Scale = "link") -> Labelled:
         """By (outcome, exposure): interquartile effects, with `q_value` across the outcomes.
 
         `discovery` holds the false discovery rate at 5%. The intervals are not adjusted.
         """
-        return adjusted_effects(self.fits, level, scale)
+        return finished(adjusted_effects(self.fits, level, scale))
 
-    def importance(self) -> pd.DataFrame:
+    @table
+    def importance(self) -> Labelled:
         """The method's own, but `q_value` and `selected` allow for all the outcomes."""
-        return self._importance.copy()
+        return finished(self._importance.copy())
 
     @cached_property
     def _importance(self) -> pd.DataFrame:
         return adjusted_importance(self.fits)
 
-    def _modification_test(self) -> pd.DataFrame:
-        table = self.stacked("modification_test")()
-        names, q = table.index.get_level_values(-1), np.empty(len(table))
-        for family in (names == ANY, names == TOGETHER, ~names.isin([ANY, TOGETHER])):
-            q[family] = q_values(table["p_value"].to_numpy()[family])
-        return table.assign(q_value=q)
-
-    def __getattr__(self, name: str) -> Any:
-        found = super().__getattr__(name)
-        return self._modification_test if name == "modification_test" else found
-
     def alerts(self) -> list[str]:
         return [*super().alerts(), *self._failed()]
 
     def findings(self) -> list[str]:
-        table, picked = self.discoveries(), self.importance()["selected"]
-        together = table.index.get_level_values(-1) == TOGETHER
-        affected = table.index.get_level_values(0)[together & table["discovery"]].unique()
+        found, picked = self.discoveries(), self.importance()["selected"]
+        together = found.index.get_level_values(-1) == TOGETHER
+        affected = found.index.get_level_values(0)[together & found["discovery"]].unique()
         pairs = dict.fromkeys(f"{row[-1]} for {row[0]}" for row in picked.index[picked])
         rate = f"At a {FALSE_DISCOVERY_RATE:.0%} false discovery rate across the outcomes,"
         overall = f"{rate} the mixture is associated with {listed(affected, 30) or 'none of them'}."
@@ -123,7 +133,7 @@ class OutcomesFit(Stack):
         )
         picked = f"The method's own importance. Selection holds a {rate} across the outcomes."
         shown = [
-            Exhibit("discoveries", "Effects on each outcome", found, in_summary=True),
+            Exhibit("discoveries", "Effects on each outcome", found, in_summary=True, scaled=True),
             Exhibit("importance", "Exposures selected for each outcome", picked, in_summary=True),
         ]
         if self.first.cohort.modifier is not None:

@@ -1,15 +1,16 @@
 """Several fits as one, whose tables are theirs under one more index level."""
 
-import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import wraps
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import pandas as pd
 
 from coexpose.errors import InputError, check_choice
-from coexpose.results.fit import Fit
+from coexpose.results.composite import CompositeFit
+from coexpose.results.labelled import Joined, Labelled
+from coexpose.results.tables import rendering
 from coexpose.wording import listed
 
 if TYPE_CHECKING:
@@ -52,17 +53,39 @@ def stack(tables: Mapping[str, Any], key: str) -> Any:
     return joined.fillna({"note": ""}) if isinstance(joined, pd.DataFrame) else joined
 
 
-def stacked_table(name: str) -> Any:
-    """A method that stacks the members' own, and has its signature."""
-    return property(lambda self: self.stacked(name))
+def stacked(members: Mapping[str, Labelled], key: str) -> Joined:
+    """`stack`, once they are rendered."""
+    return Joined(
+        list(members.values()), lambda shown: stack(dict(zip(members, shown, strict=True)), key)
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Stack(Fit):
-    """`fit[name]` is one member."""
+class Stack(CompositeFit):
+    """It has each table that all its members have. `fit[name]` is one member."""
 
     fits: Mapping[str, Any]
     key: ClassVar[str]  # the index level that names the members
+    own_tables: ClassVar[tuple[str, ...]] = ()  # that are more than the members' stacked
+
+    def from_members(self) -> dict[str, Any]:
+        others = [set(fit.table_names()) for fit in self.fits.values()]
+        shared = set.intersection(*others) - set(self.own_tables)
+        return {
+            name: rendering(partial(self.of_members, name), getattr(self.first, name))
+            for name in self.first.table_names()
+            if name in shared
+        }
+
+    def of_members(self, name: str, *arguments: Any, **options: Any) -> Joined:
+        """The members' own tables of this `name`."""
+        found = {}
+        for label, fit in self.fits.items():
+            try:
+                found[label] = getattr(fit, name).labelled(*arguments, **options)
+            except InputError as error:
+                raise InputError(f"{error} (That is for the {self.key} {label!r}.)") from None
+        return stacked(found, self.key)
 
     @property
     def first(self) -> Any:
@@ -71,31 +94,6 @@ class Stack(Fit):
     def __getitem__(self, name: str) -> Any:
         check_choice(self.key, str(name), self.fits)
         return self.fits[str(name)]
-
-    def stacked(self, name: str) -> Callable[..., Any]:
-        @wraps(getattr(self.first, name))
-        def table(*arguments: Any, **options: Any) -> Any:
-            found = {}
-            for label, fit in self.fits.items():
-                try:
-                    found[label] = getattr(fit, name)(*arguments, **options)
-                except InputError as error:
-                    raise InputError(f"{error} (That is for the {self.key} {label!r}.)") from None
-                if not isinstance(found[label], pd.DataFrame | pd.Series):
-                    raise InputError(f"{name}() is not a table. Ask one member: fit[{label!r}].")
-            return stack(found, self.key)
-
-        return table
-
-    def __getattr__(self, name: str) -> Any:
-        """The method's own tables."""
-        if name.startswith("_") or name == "fits" or hasattr(type(self), name):
-            return object.__getattribute__(self, name)
-        if all(inspect.isroutine(getattr(fit, name, None)) for fit in self.fits.values()):
-            return self.stacked(name)
-        raise AttributeError(
-            f"{self.title} has no {name!r}. One {self.key}'s fit is fit[{next(iter(self.fits))!r}]."
-        )
 
     @property
     def converged(self) -> bool:

@@ -2,26 +2,23 @@
 
 from collections.abc import Callable, Mapping
 from functools import wraps
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from matplotlib.axes import Axes
 
 from coexpose.figures.canvas import offscreen
-from coexpose.figures.plots import MixturePlots
+from coexpose.figures.plots import MixturePlots, Plots
 from coexpose.figures.style import PAGE_WIDTH, wrap
-from coexpose.results.tables import Scale, is_additive
-
-if TYPE_CHECKING:
-    from coexpose.composite.subgroups import SubgroupFit
-    from coexpose.figures.plots import Plots
+from coexpose.scales import Scale, is_additive
 
 
-def each_alone(plots: "Plots[Any]", members: Mapping[str, Any], name: str) -> Callable[..., Axes]:
+def each_alone(plots: Plots, members: Mapping[str, Any], name: str) -> Callable[..., Axes]:
     """Each member's own plot, under its heading."""
-    own = {heading: getattr(fit.plot, name) for heading, fit in members.items()}
+    first = getattr(next(iter(members.values())).plot, name)
 
-    @wraps(first := next(iter(own.values())))
+    @wraps(first)
     def plot(*arguments: Any, ax: Axes | None = None, **options: Any) -> Axes:
+        own = {heading: getattr(fit.plot, name) for heading, fit in members.items()}
         if arguments and isinstance(arguments[-1], Axes):
             arguments, ax = arguments[:-1], arguments[-1]
         with offscreen():
@@ -47,20 +44,17 @@ def each_alone(plots: "Plots[Any]", members: Mapping[str, Any], name: str) -> Ca
     return plot
 
 
-class SubgroupPlots(MixturePlots["SubgroupFit"]):
+class SubgroupPlots(MixturePlots):
     """Shared plots have a series or a panel for each level; a method's own are drawn in turn."""
 
-    def __init__(self, fit: "SubgroupFit") -> None:
+    def __init__(self, fit: Any) -> None:
         super().__init__(fit)
         members = {f"{fit.modifier} = {level}": own for level, own in fit.fits.items()}
-        kind = type(fit.first.plot)
-        for name in dir(kind):
-            own = getattr(kind, name) is not getattr(MixturePlots, name, None)
-            if name == "diagnostics" or (own and name[0] != "_" and hasattr(fit.first, name)):
-                draw = getattr(fit.first.plot, name)
-                vars(self)[name] = (
-                    draw if name == "effect_label" else each_alone(self, members, name)
-                )
+        first = fit.first.plot
+        for name in first.names():
+            shared = getattr(type(first), name) is getattr(MixturePlots, name, None)
+            if name == "diagnostics" or not shared:
+                vars(self)[name] = each_alone(self, members, name)
 
     def effects(
         self, ax: Axes | None = None, *, level: float = 0.95, scale: Scale = "link"

@@ -1,6 +1,5 @@
 """A method fitted within each level of the modifier."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -11,14 +10,16 @@ import pandas as pd
 from coexpose.arrays import Array
 from coexpose.composite.differences import Differences, overall_test, shared_slopes
 from coexpose.composite.effects import CAPTION, TOGETHER, Effects, effects
-from coexpose.composite.stack import Stack, stack, stacked_table
+from coexpose.composite.stack import Stack, stacked
 from coexpose.numerics.estimates import Estimate, Normal
 from coexpose.numerics.multiplicity import FALSE_DISCOVERY_RATE, q_values
 from coexpose.results.fit import Exhibit
+from coexpose.results.labelled import Labelled, value_rows
 from coexpose.results.mixture import MixtureFit
 from coexpose.results.standardisation import Link
-from coexpose.results.tables import Scale
+from coexpose.results.tables import table
 from coexpose.sampling.parallel import one_blas_thread
+from coexpose.scales import Scale
 from coexpose.storage.records import record
 from coexpose.summary import format_number
 from coexpose.wording import listed
@@ -38,11 +39,15 @@ class SubgroupFit(Stack, MixtureFit):
 
     key: ClassVar[str] = "level"
 
-    importance, coefficients = stacked_table("importance"), stacked_table("coefficients")
-    overall, single = stacked_table("overall"), stacked_table("single")
-    interactions, curves = stacked_table("interactions"), stacked_table("curves")
-    surface, contrast = stacked_table("surface"), stacked_table("contrast")
-    predict, checks = stacked_table("predict"), stacked_table("checks")
+    @table
+    def importance(self) -> Labelled:
+        """The method's own table, by level."""
+        return self.of_members("importance")
+
+    @table
+    def coefficients(self, *, level: float = 0.95, scale: Scale = "link") -> Labelled:
+        """The method's own table, by level."""
+        return self.of_members("coefficients", level=level, scale=scale)
 
     @property
     def modifier(self) -> str:
@@ -80,10 +85,6 @@ class SubgroupFit(Stack, MixtureFit):
         levels, own = pd.Index(list(self.fits), name="level"), self.first.parts
         return levels if own is None else pd.MultiIndex.from_product([own, levels])
 
-    def by_part(self, table: Callable[[int], pd.DataFrame]) -> pd.DataFrame:
-        tables = [table(part) for part in range(len(self.parts))]
-        return pd.concat(tables, keys=list(self.parts), names=list(self.parts.names))
-
     def response(self, z: Array, x: Array | None = None, part: int = 0) -> Estimate:
         own, level = divmod(part, len(self.fits))
         fit = list(self.fits.values())[level]
@@ -93,23 +94,26 @@ class SubgroupFit(Stack, MixtureFit):
             x = x.reshape(-1, len(z)).T
         return fit.response(z, x, own)
 
-    def effects(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
+    @table
+    def effects(self, *, level: float = 0.95, scale: Scale = "link") -> Labelled:
         """By (level, exposure): the effects that `modification` compares, with `p_value`."""
         return effects(self, level, scale)
 
-    def modification(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
+    @table
+    def modification(self, *, level: float = 0.95, scale: Scale = "link") -> Labelled:
         """By (level, exposure): each of `effects` minus that in the first level, with `p_value`."""
 
-        def one(k: int) -> pd.DataFrame:
+        def one(k: int) -> Labelled:
             return self.first.by_part(
-                lambda part: self._asked.table(
+                lambda part: self._asked.rows(
                     self.first, self._differences(part, scale).against_first(k), level, scale
                 )
             )
 
-        return stack({name: one(k) for k, name in enumerate(self.fits) if k}, "level")
+        return stacked({name: one(k) for k, name in enumerate(self.fits) if k}, "level")
 
-    def modification_test(self) -> pd.DataFrame:
+    @table
+    def modification_test(self) -> Labelled:
         """By exposure: the `p_value` that its effect is the same in every level.
 
         The first row, "(any difference)", is the one overall test. `q_value` holds the false
@@ -118,12 +122,13 @@ class SubgroupFit(Stack, MixtureFit):
         index = self._asked.asked.index
         single = index != TOGETHER
 
-        def one(part: int) -> pd.DataFrame:
+        def one(part: int) -> Labelled:
             p, q = self._differences(part).p_values(), np.full(len(index), np.nan)
             q[single] = q_values(p[single])
             overall = overall_test(None if single[0] else p[0], p[single])
-            columns = {"p_value": np.r_[overall, p], "q_value": np.r_[np.nan, q]}
-            return pd.DataFrame(columns, index.insert(0, ANY))
+            return value_rows(
+                index.insert(0, ANY), p_value=np.r_[overall, p], q_value=np.r_[np.nan, q]
+            )
 
         return self.first.by_part(one)
 
@@ -165,11 +170,12 @@ class SubgroupFit(Stack, MixtureFit):
         others = [{exhibit.name for exhibit in fit.exhibits()} for fit in self.fits.values()]
         shared: Any = set.intersection(*others)
         return [
-            Exhibit("effects", f"Effects by {name}", CAPTION, in_summary=True),
+            Exhibit("effects", f"Effects by {name}", CAPTION, in_summary=True, scaled=True),
             Exhibit(
                 "modification",
                 f"Differences from {name} = {reference}",
                 f"Each of those effects, minus the same effect where {name} is {reference}.",
+                scaled=True,
                 in_summary=True,
             ),
             Exhibit(

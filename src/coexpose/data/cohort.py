@@ -1,6 +1,6 @@
 """The checked arrays of a study: what every cohort method reads, and every saved fit holds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal
@@ -164,6 +164,7 @@ class Cohort:
     substituted: bool = False  # the values that non-detects hold are final: nothing is to impute
     whole: "Cohort | None" = None  # of a subset or an imputed copy: whose scale and quantiles
     outlying: tuple[str, ...] = ()  # exposures whose outliers leave only their ranks of use
+    tempered: bool = False  # its frequencies are a survey's weights; no fit holds such a cohort
 
     @property
     def n(self) -> int:
@@ -325,7 +326,7 @@ class Cohort:
     def require(
         self,
         method: str,
-        families: tuple[Family, ...],
+        families: Collection[str],
         features: tuple[str, ...] = (),
         *,
         by_rank: bool = False,

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from coexpose.figures import style
-from coexpose.results.tables import Scale
+from coexpose.scales import Scale
 
 FEWEST_FOR_A_LINE = 3
 

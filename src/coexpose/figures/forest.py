@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from coexpose.figures import style
-from coexpose.results.tables import Scale
+from coexpose.scales import Scale
 
 
 def rows_size(names: Iterable[object], series: int = 1, panels: int = 1) -> tuple[float, float]:

@@ -10,7 +10,7 @@ from matplotlib.cm import ScalarMappable
 
 from coexpose.figures import style
 from coexpose.figures.canvas import canvas
-from coexpose.results.tables import Scale, is_ratio
+from coexpose.scales import Scale, is_ratio
 
 MOST_ANNOTATED = 14  # columns; beyond that the numbers no longer fit their cells
 FEWEST_FOR_CONTOURS = 6  # values on each axis

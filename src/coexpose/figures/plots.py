@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,28 +16,27 @@ from coexpose.figures.forest import forest, rows_size
 from coexpose.figures.heatmap import surface, surface_colours
 from coexpose.figures.style import split, wrap
 from coexpose.figures.traces import traces
-from coexpose.results.tables import RiskBy, Scale, is_additive, is_ratio, is_risk
 from coexpose.sampling.diagnostics import varying_parameters
-
-if TYPE_CHECKING:
-    from coexpose.results.fit import Fit
-    from coexpose.results.mixture import MixtureFit
-
-AnyFit = TypeVar("AnyFit", bound="Fit")
-AnyMixtureFit = TypeVar("AnyMixtureFit", bound="MixtureFit")
+from coexpose.scales import RiskBy, Scale, is_additive, is_ratio, is_risk
 
 SLOWEST_SHOWN = 6
 MOST_NAMED_ROWS = 40
 
 
-class Plots(Generic[AnyFit]):
+class Plots:
     """Each plot returns its Matplotlib axes, or the first of its panels.
 
     Given `ax`, it draws there; otherwise it makes a figure, which is the result's `.figure`.
     """
 
-    def __init__(self, fit: AnyFit) -> None:
+    def __init__(self, fit: Any) -> None:
+        """A plot reads only the fit's public tables and labels, so it need not know its class."""
         self.fit = fit
+
+    def names(self) -> list[str]:
+        """Of the plots that a fit by subgroup or by outcome may draw for each member."""
+        names = dict.fromkeys([*self.fit.table_names(), "slices", "diagnostics"])
+        return [name for name in names if hasattr(self, name)]
 
     def canvas(
         self, ax: Axes | None, panels: int = 1, **layout: Any
@@ -76,7 +75,7 @@ class Plots(Generic[AnyFit]):
         return panels[0]
 
 
-class MixturePlots(Plots[AnyMixtureFit]):
+class MixturePlots(Plots):
     """The plots of every cohort method. Arguments after `ax` are those of the table."""
 
     def effect_label(self, scale: Scale = "link", level: float | None = None) -> str:

@@ -10,7 +10,7 @@ from matplotlib import rcsetup, ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 
-from coexpose.results.tables import Scale, is_ratio
+from coexpose.scales import Scale, is_ratio
 
 # Okabe and Ito's colours. Series also differ by marker and dash, for print in grey.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")

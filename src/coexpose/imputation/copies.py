@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, cast
@@ -19,6 +19,7 @@ from coexpose.errors import ConvergenceWarning, InputError, check_whole
 from coexpose.imputation.chain import Chain, without_limits
 from coexpose.imputation.columns import holes
 from coexpose.memory import check_memory
+from coexpose.sampling import streams
 from coexpose.sampling.diagnostics import effective_size
 from coexpose.sampling.parallel import choose_seed, one_blas_thread, stream
 from coexpose.sampling.progress import progress_bar
@@ -41,33 +42,14 @@ class Fills:
 
 
 def choose_fills(
-    cohort: Cohort,
-    imputations: Any,
-    seed: int,
-    progress: bool | None,
-    samples: bool,
-    check: Callable[[Cohort], None] | None = None,
+    cohort: Cohort, imputations: Any, seed: int, progress: bool | None
 ) -> tuple[Cohort, Fills]:
-    """The fills that `imputations` asks for, and the cohort whose rows they belong to.
-
-    `check` is shown a completed cohort before any long wait, for the imputer or for a sampler.
-    """
-    if imputations is None or isinstance(imputations, Real):
-        cohort = one_row_each(cohort)
-        chain = start_chain(cohort, seed)
-        if check:
-            check(typical(cohort, Fills([chain.values()])))
-        # Fewer for a sampler, where each copy costs a chain that is long enough for R-hat.
-        usual = IMPUTATIONS // 2 if samples else IMPUTATIONS
-        return cohort, draw_fills(chain, cast(int, imputations or usual), progress)
+    """So many fills, or those of the user's tables; and the cohort whose rows they belong to."""
     require_holes(cohort)
-    if isinstance(imputations, Fills):  # a subgroup's share of everyone's
-        fills = imputations
-    else:
-        cohort, fills = read_fills(cohort, imputations)
-    if check and samples:
-        check(typical(cohort, fills))
-    return cohort, fills
+    if not isinstance(imputations, Real):
+        return read_fills(cohort, imputations)
+    cohort = one_row_each(cohort)
+    return cohort, draw_fills(start_chain(cohort, seed), cast(int, imputations), progress)
 
 
 def incomplete(cohort: Cohort) -> list[Variable]:
@@ -87,7 +69,7 @@ def one_row_each(cohort: Cohort) -> Cohort:
 
 def start_chain(cohort: Cohort, seed: int) -> Chain:
     with one_blas_thread():
-        return Chain(cohort, stream(seed, 0, 0, 0, 0))
+        return Chain(cohort, stream(seed, *streams.IMPUTER))
 
 
 def draw_fills(chain: Chain, number: int, progress: bool | None) -> Fills:
@@ -201,9 +183,7 @@ def impute(
     """
     cohort = cohort_of(study)
     check_whole("imputations", imputations, 2)
-    require_holes(cohort)
-    cohort = one_row_each(cohort)
-    fills = draw_fills(start_chain(cohort, choose_seed(seed)), imputations, progress)
+    cohort, fills = choose_fills(cohort, imputations, choose_seed(seed), progress)
     if not fills.settled:
         warnings.warn(f"Imputation: {UNSETTLED}.", ConvergenceWarning, stacklevel=2)
 

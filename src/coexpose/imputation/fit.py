@@ -1,10 +1,9 @@
 """The fits of the imputed copies, pooled into one."""
 
-import inspect
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, wraps
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,18 +12,21 @@ import pandas as pd
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
 from coexpose.data.describe import Description, data_lines, describe
-from coexpose.errors import InputError, check_whole
+from coexpose.errors import InputError
 from coexpose.imputation import rules
 from coexpose.imputation.copies import UNSETTLED, incomplete
-from coexpose.imputation.diagnostics import within_copies
-from coexpose.imputation.tables import pool_importance, pool_tables, stacked
-from coexpose.numerics.estimates import Estimate
+from coexpose.imputation.pooling import pool_rows
+from coexpose.numerics.estimates import Estimate, Normal
 from coexpose.results.checks import across, checks_table
+from coexpose.results.composite import CompositeFit
 from coexpose.results.contrasts import Contrasts
 from coexpose.results.fit import Exhibit
+from coexpose.results.labelled import Labelled, Rows, combined, finished
 from coexpose.results.mixture import MixtureFit
-from coexpose.results.tables import Scale, remark
-from coexpose.sampling.diagnostics import RHAT_LIMIT
+from coexpose.results.standardisation import Link
+from coexpose.results.tables import declared_tables, rendering, table
+from coexpose.sampling.diagnostics import RHAT_LIMIT, Diagnostics, WithinCopies, side_by_side
+from coexpose.scales import Scale
 from coexpose.storage.records import record
 from coexpose.wording import listed
 
@@ -32,25 +34,8 @@ if TYPE_CHECKING:
     from coexpose.figures.plots import MixturePlots
 
 
-def _from_response(name: str) -> Any:
-    """An effect table from the pooled response, unless the method makes that table its own way."""
-    ordinary = getattr(MixtureFit, name)
-
-    @wraps(ordinary)
-    def table(self: "ImputedFit", *arguments: Any, **options: Any) -> Any:
-        if getattr(type(self.copies[0]), name) is ordinary:
-            return ordinary(self, *arguments, **options)
-        return self._pooled(name)(*arguments, **options)
-
-    return table
-
-
-def _from_first(name: str) -> Any:
-    return property(lambda self: getattr(self.copies[0], name))
-
-
 @record("ImputedFit")
-class ImputedFit(MixtureFit):
+class ImputedFit(CompositeFit, MixtureFit):
     """It has every table and plot of the method that was fitted to each of its `copies`.
 
     `cohort` is a typical completed one. In `posterior` each copy stands as one chain.
@@ -61,16 +46,58 @@ class ImputedFit(MixtureFit):
     supplied: bool  # the copies are the user's
     settled: bool  # the imputer's own chain mixed
     seed: int
-    # Fits in formats 1 and 2 keep the numbers that they gave, under simpler rules for pooling.
-    plain_tables: bool = False
 
-    method, title, parts = _from_first("method"), _from_first("title"), _from_first("parts")
-    ratio_name, effect_label = _from_first("ratio_name"), _from_first("effect_label")
-    outcome_link = _from_first("outcome_link")
-    overall, single = _from_response("overall"), _from_response("single")
-    interactions, curves = _from_response("interactions"), _from_response("curves")
-    surface, contrast = _from_response("surface"), _from_response("contrast")
-    _predict_new = _from_response("predict")
+    def from_members(self) -> dict[str, Any]:
+        first = self.copies[0]
+        own = (name for name in self._own_tables if name not in vars(ImputedFit))
+        tables = {
+            name: rendering(partial(self._pooled, name), getattr(first, name)) for name in own
+        }
+        return first.attributes_among(self.copies) | tables
+
+    @property
+    def _own_tables(self) -> list[str]:
+        """Those that the method makes its own way. The others follow from the pooled response."""
+        shared = declared_tables(MixtureFit)
+        return [
+            k for k, v in declared_tables(type(self.copies[0])).items() if v is not shared.get(k)
+        ]
+
+    def _pooled(self, name: str, *arguments: Any, **options: Any) -> Labelled:
+        each = [getattr(copy, name).labelled(*arguments, **options) for copy in self._aligned]
+        return combined(each, self.pool)
+
+    def pool(self, copies: Sequence[Rows]) -> Rows:
+        return pool_rows(copies)
+
+    @cached_property
+    def _aligned(self) -> list[MixtureFit]:
+        first, *rest = self.copies
+        return [first, *(copy.aligned(first) for copy in rest)]
+
+    @property
+    def method(self) -> str:
+        return self.copies[0].method
+
+    @property
+    def title(self) -> str:
+        return self.copies[0].title
+
+    @property
+    def parts(self) -> pd.Index | None:
+        return self.copies[0].parts
+
+    @property
+    def ratio_name(self) -> str | None:
+        return self.copies[0].ratio_name
+
+    @property
+    def effect_label(self) -> str:
+        return self.copies[0].effect_label
+
+    @property
+    def outcome_link(self) -> Link | None:
+        return self.copies[0].outcome_link
 
     @property
     def n(self) -> int:
@@ -88,95 +115,50 @@ class ImputedFit(MixtureFit):
             return super().effect(asked, part, scale)
         return rules.pool([copy.effect(asked, part, scale) for copy in self.copies])
 
-    def annotated(self, table: pd.DataFrame, asked: Contrasts) -> pd.DataFrame:
+    def annotated(self, rows: Rows, asked: Contrasts) -> Rows:
         for copy in self.copies:
-            table = copy.annotated(table, asked)
-        return table
+            rows = copy.annotated(rows, asked)
+        return rows
 
-    def table(
-        self, estimate: Estimate, index: pd.Index, level: float, scale: Scale
-    ) -> pd.DataFrame:
-        table = super().table(estimate, index, level, scale)
-        if isinstance(estimate, rules.PooledCorrected):
-            shown, plain = estimate.interval(level), estimate.as_normal().interval(level)
-            widened = (shown.lower < plain.lower) | (shown.upper > plain.upper)
-            remark(table, widened, "widened to hold the pseudo-posterior's interval")
-        return table
+    def rows_of(self, estimate: Estimate, index: pd.Index, level: float, scale: Scale) -> Rows:
+        rows = super().rows_of(estimate, index, level, scale)
+        if not isinstance(estimate, rules.PooledCorrected):
+            return rows
+        shown, plain = rows.estimates.interval, Normal.interval(estimate, level)
+        widened = (shown.lower < plain.lower) | (shown.upper > plain.upper)
+        return rows.noted(widened, "widened to hold the pseudo-posterior's interval")
 
-    def predict(self, rows: Any = None, **options: Any) -> pd.DataFrame:
+    @table
+    def predict(
+        self, rows: Any = None, *, covariates: bool = False, level: float = 0.95
+    ) -> Labelled:
         """As for any fit. At the analysed rows, each copy has its own imputed values."""
-        return (
-            self._pooled("predict")(**options)
-            if rows is None
-            else self._predict_new(rows, **options)
-        )
+        if rows is None or "predict" in self._own_tables:
+            return self._pooled("predict", rows, covariates=covariates, level=level)
+        return super().predict.labelled(rows, covariates=covariates, level=level)
 
-    def coefficients(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
-        return self._pooled("coefficients")(level=level, scale=scale)
+    @table
+    def coefficients(self, *, level: float = 0.95, scale: Scale = "link") -> Labelled:
+        """The method's own table, pooled."""
+        return self._pooled("coefficients", level=level, scale=scale)
 
-    def importance(self) -> pd.DataFrame:
-        return self._importance.copy()
+    @table
+    def importance(self) -> Labelled:
+        """The method's own table, pooled. Selection by a test uses the pooled test."""
+        return self._importance
 
-    def checks(self) -> pd.DataFrame:
+    @cached_property
+    def _importance(self) -> Labelled:
+        return self._pooled("importance")
+
+    @table
+    def checks(self) -> Labelled:
         """Each copy makes its own checks. The `p_value` is their median."""
-        return checks_table(across([copy.assumptions for copy in self.copies], "imputed copies"))
+        pooled = across([copy.assumptions for copy in self.copies], "imputed copies")
+        return finished(checks_table(pooled))
 
-    @cached_property
-    def _importance(self) -> pd.DataFrame:
-        tables = [copy.importance() for copy in self._aligned]
-        return pool_importance(tables, self.copies[0].coefficients(), self.coefficients())
-
-    @cached_property
-    def _aligned(self) -> list[MixtureFit]:
-        first, *rest = self.copies
-        return [first, *(copy.aligned(first) for copy in rest)]
-
-    def _pooled(self, name: str) -> Callable[..., Any]:
-        plain = self.plain_tables
-        if not plain and (joined := self.copies[0].joined(self.copies[1:], name)) is not None:
-            return getattr(joined, name)
-        own = getattr(self.copies[0], name)
-
-        @wraps(own)
-        def table(*arguments: Any, **options: Any) -> Any:
-            asked = inspect.signature(own).bind(*arguments, **options)
-            asked.apply_defaults()
-            # The most probable rows are those of the pooled table, not of each copy's.
-            if (most := asked.arguments.get("most")) is not None:
-                check_whole("most", most, 1)
-                asked.arguments["most"] = None
-            found = [getattr(copy, name)(*asked.args, **asked.kwargs) for copy in self._aligned]
-            if not isinstance(found[0], pd.DataFrame | pd.Series):
-                raise InputError(f"{name}() is not a table, so it is not pooled. See fit.copies.")
-            level, scale = asked.arguments.get("level", 0.95), asked.arguments.get("scale", "link")
-            pooled = pool_tables([pd.DataFrame(one) for one in found], level, scale, plain)
-            if bounds := self.copies[0].bounded_tables.get(name):
-                pooled[["lower", "upper"]] = pooled[["lower", "upper"]].clip(*bounds)
-            if isinstance(found[0], pd.Series):
-                return pooled.iloc[:, 0]
-            return pooled if most is None else pooled.nlargest(most, "pip")
-
-        return table
-
-    def __getattr__(self, name: str) -> Any:
-        """The method's own tables, pooled; and its settings, which the copies share."""
-        if name.startswith("_") or name == "copies" or hasattr(type(self), name):
-            return object.__getattribute__(self, name)
-        values = [getattr(copy, name) for copy in self.copies]
-        if inspect.ismethod(values[0]):
-            return self._pooled(name)
-        if isinstance(values[0], bool | np.bool_):
-            return all(values)
-        if isinstance(values[0], np.ndarray) and not all(
-            np.array_equal(v, values[0]) for v in values
-        ):
-            raise AttributeError(f"{name!r} differs between the imputed copies. See fit.copies.")
-        return values[0]
-
-    def __dir__(self) -> list[str]:
-        return sorted({*super().__dir__(), *dir(self.copies[0])})
-
-    def imputation(self) -> pd.DataFrame:
+    @table
+    def imputation(self) -> Labelled:
         """By (table, quantity): the pooled `se`, and the `share` of its square due to imputation.
 
         `monte_carlo_se` is how much the estimate would move with other copies.
@@ -186,22 +168,8 @@ class ImputedFit(MixtureFit):
             parts["overall"] = [_rows_at(copy.overall(), 0.75) for copy in self.copies]
         parts["single"] = [_rows_at(copy.single(), 0.5) for copy in self.copies]
         parts["coefficients"] = [copy.coefficients() for copy in self._aligned]
-        found = {}
-        for name, tables in parts.items():
-            added = rules.between(stacked(tables, "estimate"))
-            total = added + (stacked(tables, "se") ** 2).mean(axis=0)
-            rows = [row if isinstance(row, tuple) else (row,) for row in tables[0].index]
-            found[name] = pd.DataFrame(
-                {
-                    "se": np.sqrt(total),
-                    "share": rules.share_of(added, total),
-                    "monte_carlo_se": np.sqrt(added / (len(tables) + 1)),
-                },
-                [", ".join(map(str, row)) for row in rows],
-            )
-            if "note" in tables[0]:
-                found[name]["note"] = tables[0]["note"].to_numpy()
-        return pd.concat(found, names=["table", "quantity"]).fillna({"note": ""})
+        found = {name: _share_of_variance(tables) for name, tables in parts.items()}
+        return finished(pd.concat(found, names=["table", "quantity"]).fillna({"note": ""}))
 
     @property
     def converged(self) -> bool:
@@ -222,11 +190,18 @@ class ImputedFit(MixtureFit):
             f"{self.posterior.ess:g} for every parameter."
         )
 
-    @cached_property
-    def _chain_diagnostics(self) -> pd.DataFrame:
-        first = self.copies[0].diagnostics()
-        rest = [copy.posterior for copy in self.copies[1:] if copy.posterior]
-        return within_copies(first, rest) if rest else first
+    def diagnosed(self) -> Diagnostics:
+        first = self.copies[0].diagnosed()
+        if self.posterior is None:
+            return first
+        labels = self.posterior.labels
+        later = side_by_side([c.posterior.draws for c in self.copies[1:] if c.posterior], labels)
+        return WithinCopies.of(first, later, labels)
+
+    def diagnostics(self) -> pd.DataFrame:
+        """Effective sizes are summed over the copies, and R-hat is judged within them."""
+        pooled = super().diagnostics()
+        return pooled.join(self.copies[0].diagnostics().drop(columns=pooled.columns))
 
     def chain_exhibits(self) -> list[Exhibit]:
         caption = (
@@ -278,6 +253,21 @@ class ImputedFit(MixtureFit):
         )
 
 
-def _rows_at(table: pd.DataFrame, quantile: float) -> pd.DataFrame:
-    rows = table[table.index.get_level_values(-1) == quantile]
+def _rows_at(effects: pd.DataFrame, quantile: float) -> pd.DataFrame:
+    rows = effects[effects.index.get_level_values(-1) == quantile]
     return rows.droplevel(-1) if "others_at" in rows.index.names else rows
+
+
+def _share_of_variance(copies: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    added = rules.between(np.array([copy["estimate"] for copy in copies]))
+    total = added + np.mean([copy["se"] ** 2 for copy in copies], axis=0)
+    first = copies[0]
+    rows = [row if isinstance(row, tuple) else (row,) for row in first.index]
+    columns = {
+        "se": np.sqrt(total),
+        "share": rules.share_of(added, total),
+        "monte_carlo_se": np.sqrt(added / (len(copies) + 1)),
+    }
+    if "note" in first:
+        columns["note"] = first["note"].to_numpy()
+    return pd.DataFrame(columns, [", ".join(map(str, row)) for row in rows])

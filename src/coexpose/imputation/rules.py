@@ -24,7 +24,8 @@ def share_of(added: Array, total: Array) -> Array:
 def degrees_of_freedom(share: Array, copies: int, complete: Array | float = np.inf) -> Array:
     """Barnard and Rubin's (1999), where `share` of the variance is due to imputation."""
     share = np.clip(share, 1e-9, 1 - 1e-9)
-    observed = (1 - 2 / (complete + 3)) * complete * (1 - share)
+    # For an effect that is zero but for rounding, the share can be all but one by chance.
+    observed = np.maximum((1 - 2 / (complete + 3)) * complete * (1 - share), 1)
     return 1 / (share**2 / (copies - 1) + 1 / observed)
 
 
@@ -37,16 +38,10 @@ class PooledNormal(Normal):
     def combine(self, weights: Array | sparse.sparray) -> Self:
         return type(self)(weights @ self.mean, (weights @ self.root.T).T, self.df, self.copies)
 
-    def as_normal(self) -> Normal:
+    def degrees_of_freedom(self) -> Array:
         squares = self.root**2
         share = share_of(squares[-self.copies :].sum(axis=0), squares.sum(axis=0))
-        return Normal(self.mean, self.root, degrees_of_freedom(share, self.copies, self.df))  # type: ignore[arg-type]
-
-    def interval(self, level: float) -> Interval:
-        return self.as_normal().interval(level)
-
-    def p_values(self) -> Array:
-        return self.as_normal().p_values()
+        return degrees_of_freedom(share, self.copies, self.df)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,37 +75,39 @@ def _pool_draws(estimates: Sequence[Draws]) -> Draws:
     return Draws(np.vstack([values + move for values, move in zip(kept, moves, strict=True)]), mean)
 
 
-def pool_intervals(
-    estimate: Array, se: Array, lower: Array, upper: Array, level: float, plain: bool
-) -> Interval:
-    """From (copies, m) columns. Each side is widened on its own, which keeps a skew.
+def pool_intervals(copies: Interval, df: Array, level: float) -> Interval:
+    """From (copies, m) estimates and their own `df`, where their joint errors are not at hand.
 
-    Unless `plain`, symmetric limits beyond the normal's are Student's, and show the copies' own df.
+    Each side is widened on its own, which keeps a skew. Where every copy's limits are Student's,
+    the result is that of `pool`.
     """
+    estimate, se, lower, upper = copies
     mean, added, tail = estimate.mean(axis=0), between(estimate), (1 + level) / 2
     total = (se**2).mean(axis=0) + added
-    widths = share_of(upper - estimate, se)
-    student = np.isclose(widths, share_of(estimate - lower, se), rtol=1e-7).all(axis=0)
-    student &= (widths.min(axis=0) > special.ndtri(tail) * (1 + 1e-6)) & (not plain)
-    z = np.where(student, widths, special.ndtri(tail))
-    complete = np.where(student, special.stdtridf(tail, z.max(axis=0)), np.inf)
+
+    # Limits that were clipped, or widened to hold a posterior's, are no longer Student's.
+    own = special.stdtrit(df, tail)
+    as_given = np.isclose([upper - estimate, estimate - lower], own * se, rtol=1e-7, atol=0)
+    student = (as_given.all(axis=0) & np.isfinite(df) & (se > 0)).all(axis=0)
+    complete = np.where(student, df.min(axis=0), np.inf)
     t = special.stdtrit(degrees_of_freedom(share_of(added, total), len(estimate), complete), tail)
-    below, above = (
-        t * np.sqrt((((end - estimate) / z) ** 2).mean(axis=0) + added) for end in (lower, upper)
-    )
+
+    def reach(end: Array) -> Array:
+        errors = (end - estimate) / np.where(student, own, special.ndtri(tail))
+        return np.asarray(t * np.sqrt((errors**2).mean(axis=0) + added))
+
     # Where every copy's interval stops at a spike at zero, so does the pooled one.
-    low = np.where(lower.min(axis=0) == 0, 0, mean - below)
-    high = np.where(upper.max(axis=0) == 0, 0, mean + above)
+    low = np.where(lower.min(axis=0) == 0, 0, mean - reach(lower))
+    high = np.where(upper.max(axis=0) == 0, 0, mean + reach(upper))
     return Interval(mean, np.sqrt(total), low, high)
 
 
-def pool_wald_tests(estimate: Array, se: Array, p_values: Array, plain: bool) -> Array:
+def pool_wald_tests(estimate: Array, se: Array, p_values: Array) -> Array:
     """Tests of zero. Each copy's p-value is read as a signed normal score, which keeps its df."""
     scores = -np.sign(estimate) * special.ndtri(np.maximum(p_values, 1e-300) / 2)
     added, within = between(estimate), (se**2).mean(axis=0)
-    if not plain:
-        # Errors from few resamples are noisy, and dividing by each copy's own inflates the mean.
-        scores = scores * np.divide(se, np.sqrt(within), out=np.ones_like(se), where=within > 0)
+    # Errors from few resamples are noisy, and dividing by each copy's own inflates the mean.
+    scores = scores * np.divide(se, np.sqrt(within), out=np.ones_like(se), where=within > 0)
     share = share_of(added, within + added)
     df = degrees_of_freedom(share, len(estimate))
     return 2 * special.stdtr(df, -np.abs(scores.mean(axis=0)) * np.sqrt(1 - share))

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numba.core import event
 
-import coexpose as cx
 from coexpose.arrays import Array
-from coexpose.data.cohort import Cohort
 from coexpose.lab.scenarios import DataSet
+from coexpose.methods.profiles.prior import ProfilesPrior
+from coexpose.methods.registry import Request, samples
 from coexpose.numerics.estimates import Draws, Normal
 from coexpose.sampling.caught import caught_warnings
 
@@ -26,24 +26,27 @@ LEVEL = 0.95
 
 @dataclass(frozen=True)
 class Contender:
-    function: str  # its name in `cx`
+    function: str  # its name in the registry
     options: Mapping[str, Any] = field(default_factory=dict)
-    bayesian: bool = False
     as_paper: bool = False  # read a profile regression as Hoskovec et al. did
 
-    def fit(self, cohort: Cohort, seed: int) -> Any:
-        return getattr(cx, self.function)(cohort, **self.options, seed=seed, jobs=1, progress=False)
+    @property
+    def bayesian(self) -> bool:
+        return samples(self.function)
+
+    def request(self, seed: int) -> Request:
+        return Request(self.function, {**self.options, "seed": seed, "jobs": 1, "progress": False})
 
     def given(self, **options: Any) -> "Contender":
         return replace(self, options={**self.options, **options})
 
 
 CONTENDERS = {
-    "npbr": Contender("npb", {"interactions": False}, bayesian=True),
-    "npb": Contender("npb", bayesian=True),
-    "upr": Contender("profiles", {"supervised": False, "selection": "component"}, bayesian=True),
-    "spr": Contender("profiles", {"selection": "component"}, bayesian=True),
-    "bkmr": Contender("bkmr", bayesian=True),
+    "npbr": Contender("npb", {"interactions": False}),
+    "npb": Contender("npb"),
+    "upr": Contender("profiles", {"supervised": False, "selection": "component"}),
+    "spr": Contender("profiles", {"selection": "component"}),
+    "bkmr": Contender("bkmr"),
     "lm": Contender("linear"),
     "lm_int": Contender("linear", {"interactions": True}),
     "plsi": Contender("plsi"),
@@ -58,7 +61,7 @@ def as_in_paper(method: str) -> Contender:
     if not contender.bayesian:
         return contender
     # They standardised the outcome before giving it to PReMiuM, so its own preset is not theirs.
-    priors = {"bkmr": "bkmr", "spr": cx.ProfilesPrior(mean_sd=None)}
+    priors = {"bkmr": "bkmr", "spr": ProfilesPrior(mean_sd=None)}
     return replace(contender.given(prior=priors.get(method, "mmpack")), as_paper=True)
 
 
@@ -81,14 +84,14 @@ class _Clock(event.Listener):
 
 def score(contender: Contender, data: DataSet, seed: int) -> list[float] | str:
     """`MEASURES` of one fit, NaN where one does not apply; or why the fit failed."""
-    getattr(cx, contender.function)  # imported before the clock starts
+    request = contender.request(seed)  # which imports the method before the clock starts
     clock = _Clock()
     try:
         with (
             caught_warnings(),
             event.install_listener("numba:compiler_lock", clock),
         ):
-            fit = contender.fit(data.cohort, seed)
+            fit = request.plan(data.cohort)()
             if fit.interrupted:
                 raise KeyboardInterrupt  # a fit that was cut short must not be stored
             truth, (estimate, lower, upper) = _response(contender, fit, data.h)

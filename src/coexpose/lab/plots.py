@@ -5,7 +5,6 @@ from matplotlib.axes import Axes
 
 from coexpose.figures.forest import forest, rows_size
 from coexpose.figures.plots import Plots
-from coexpose.lab.result import Simulation
 
 _PANELS = {
     "rmse": "RMSE of the response",
@@ -17,7 +16,7 @@ _PANELS = {
 }
 
 
-class SimulationPlots(Plots[Simulation]):
+class SimulationPlots(Plots):
     def table(self, ax: Axes | None = None) -> Axes:
         """A panel for each measure, a row for each method and a colour for each scenario."""
         table = self.fit.table()

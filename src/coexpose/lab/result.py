@@ -13,8 +13,8 @@ from coexpose.lab.choice import MOST_FAILED, recommend
 from coexpose.lab.contenders import MEASURES
 from coexpose.lab.people import Population
 from coexpose.results.fit import Exhibit, Fit
-from coexpose.results.tables import Scale
 from coexpose.sampling.parallel import stream
+from coexpose.scales import Scale
 from coexpose.storage.records import record
 from coexpose.wording import counted, listed
 

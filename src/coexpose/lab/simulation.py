@@ -25,7 +25,6 @@ from coexpose.lab.scenarios import PAPER_SCENARIOS, PRESETS, Scenario, draw
 from coexpose.memory import check_memory
 from coexpose.sampling.caught import caught_warnings
 from coexpose.sampling.parallel import cluster, count_jobs, one_blas_thread, stream
-from coexpose.sampling.progress import checks_only
 from coexpose.sampling.replicates import (
     Checkpoint,
     Store,
@@ -37,7 +36,7 @@ from coexpose.sampling.replicates import (
 _PROFILE_DRAWS = 10  # at most, in each chain, for each effective draw that is asked for
 REVISION = 2  # of the methods; it rises whenever a change would alter their scores
 _REVISION = "the revision of the methods"
-_RESERVED = ("seed", "jobs", "progress", "checkpoint", "relay")
+_RESERVED = ("seed", "jobs", "progress", "checkpoint")
 
 
 @dataclass(frozen=True)
@@ -101,7 +100,7 @@ def simulate(
     with one_blas_thread():
         settings = _settings(people, chosen, contenders)
         for method in options or {}:
-            _rehearse(method, contenders[method], people, next(iter(chosen.values())))
+            _check_options(method, contenders[method], people, next(iter(chosen.values())))
     with cluster(scheduler), open_store(checkpoint) as store:
         workers, seed = count_jobs(jobs), store.seed(seed)
         notes = _earlier_notes(store, list(cells), replicates)
@@ -176,7 +175,7 @@ def _contenders(
         if not isinstance(own, Mapping) or own.keys() & _RESERVED:
             raise InputError(
                 f"options[{name!r}] must be a dict of that method's arguments, without "
-                f"{', '.join(_RESERVED[:-1])}: the simulation sets those."
+                f"{', '.join(_RESERVED)}: the simulation sets those."
             )
         contenders[name] = contenders[name].given(**own)
     return contenders
@@ -195,12 +194,14 @@ def _earlier_notes(store: Store, cells: list[str], replicates: int) -> list[str]
     return [earlier]
 
 
-def _rehearse(method: str, contender: Contender, people: Population, scenario: Scenario) -> None:
+def _check_options(
+    method: str, contender: Contender, people: Population, scenario: Scenario
+) -> None:
     """Refuse a mistaken option now, which would otherwise fail in every data set."""
     try:
-        with checks_only(), caught_warnings():
-            contender.fit(draw(people, scenario, 0, 0).cohort, 0)
-    except (InputError, TypeError) as error:
+        with caught_warnings():
+            contender.request(0).plan(draw(people, scenario, 0, 0).cohort)
+    except InputError as error:
         raise InputError(f"{method} cannot be fitted with its `options`: {error}") from error
 
 

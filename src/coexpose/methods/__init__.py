@@ -1,7 +1,4 @@
-"""The table of methods. Each is the function of its own name in the folder of that name."""
+"""The methods. Each is a folder, whose `api.py` has its function and whose `fit.py` its result.
 
-# These take a Study, and `coexpose fit --method` offers them.
-COHORT_METHODS = ("bkmr", "npb", "linear", "qgcomp", "wqs", "plsi", "profiles")
-# These take one too, but only when they are asked for by name. They live in another's folder.
-SPECIAL_METHODS = ("excess_hazard",)
-METHODS = (*COHORT_METHODS, "gam", "copula")
+One that takes a `Study` also has an `options.py`, which is quick to import. See `registry.py`.
+"""

@@ -81,16 +81,20 @@ class Normal:
     def covariance(self) -> Array:
         return self.root.T @ self.root
 
+    def degrees_of_freedom(self) -> Array | float:
+        """Of its intervals and tests: for all the entries, or for each."""
+        return self.df
+
     def interval(self, level: float) -> Interval:
         se = np.linalg.norm(self.root, axis=0)
-        reach = special.stdtrit(self.df, (1 + level) / 2) * se
+        reach = special.stdtrit(self.degrees_of_freedom(), (1 + level) / 2) * se
         return Interval(self.mean, se, self.mean - reach, self.mean + reach)
 
     def p_values(self) -> Array:
         """Two-sided tests of zero."""
         with np.errstate(divide="ignore", invalid="ignore"):
             statistic = np.abs(self.mean) / np.linalg.norm(self.root, axis=0)
-        return 2 * special.stdtr(self.df, -statistic)
+        return 2 * special.stdtr(self.degrees_of_freedom(), -statistic)
 
     def sample(self, rng: np.random.Generator, draws: int) -> Draws:
         """Normal draws, for functions of the estimates that are not linear."""
@@ -99,3 +103,7 @@ class Normal:
 
 
 Estimate = Draws | Normal
+
+
+def entries(estimate: Normal, start: int, stop: int) -> Normal:
+    return Normal(estimate.mean[start:stop], estimate.root[:, start:stop], estimate.df)

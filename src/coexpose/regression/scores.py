@@ -8,13 +8,15 @@ import pandas as pd
 
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort, Family
-from coexpose.errors import InputError, check_whole
+from coexpose.errors import InputError
 from coexpose.numerics.estimates import Normal
 from coexpose.regression.models import uncertainty_words
 from coexpose.results.contrasts import Contrasts
 from coexpose.results.fit import Exhibit
+from coexpose.results.labelled import Joined, Labelled, Rows, WaldTests, keyed, value_rows
 from coexpose.results.mixture import MixtureFit
-from coexpose.results.tables import Scale, add_note
+from coexpose.results.tables import table
+from coexpose.scales import Scale
 from coexpose.storage.records import record
 from coexpose.wording import listed, quoted
 
@@ -55,7 +57,6 @@ class Scores:
 
 def quantile_scores(cohort: Cohort, q: int) -> Scores:
     """Cut each exposure as R's qgcomp does: a cut point at the minimum or maximum is dropped."""
-    check_whole("q", q, 2)
     people = cohort.n if cohort.frequency is None else cohort.frequency.values.sum()
     if q > people:
         raise InputError(f"q={q} is more groups than the {people:,.0f} rows. Use 4 or 10.")
@@ -113,39 +114,46 @@ class ScoredFit(MixtureFit):
         rows[:, columns.shape[1] : columns.shape[1] + covariates] = 0.0 if x is None else x
         return self.estimate.combine(rows)
 
-    def coefficients(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
+    @table
+    def coefficients(self, *, level: float = 0.95, scale: Scale = "link") -> Labelled:
         """By term, with `p_value`. "mixture" is the effect of every exposure rising one group."""
-        return pd.concat(
-            self.term_table(estimate, names, level, scale).assign(p_value=estimate.p_values())
-            for names, estimate in self.terms()
-            if names
+        return Joined(
+            [
+                self.term_rows(estimate, names, level, scale).with_columns(
+                    p_value=WaldTests.of(estimate)
+                )
+                for names, estimate in self.terms()
+                if names
+            ]
         )
 
-    def single(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
+    @table
+    def single(self, *, level: float = 0.95, scale: Scale = "link") -> Labelled:
         """Each exposure from its 25th to its 75th percentile, the others held at a quartile."""
-        table = super().single(level=level, scale=scale)
+        (rows,) = super().single.labelled(level=level, scale=scale).blocks()
         low, high = self.scores.of(self.cohort.quantiles(np.array([0.25, 0.75])))
-        return add_note(table, np.repeat(low == high, 3), _ONE_GROUP)
+        return rows.blanked(np.repeat(low == high, 3), _ONE_GROUP)
 
-    def annotated(self, table: pd.DataFrame, asked: Contrasts) -> pd.DataFrame:
+    def annotated(self, rows: Rows, asked: Contrasts) -> Rows:
         """Scores cannot tell apart two profiles in the same groups, which is not a null effect."""
         alike = ~self.steps(asked).any(axis=(0, 2))
-        return add_note(table, alike & ~asked.empty, _SAME_GROUPS)
+        return rows.blanked(alike & ~asked.empty, _SAME_GROUPS)
 
     def steps(self, asked: Contrasts) -> Array:
         """(terms, k, p) each profile's scores, less those of its contrast's first profile."""
         scores = np.array([self.scores.of(profiles) for profiles in asked.profiles])
         return np.asarray(scores - scores[0])
 
-    def groups(self) -> pd.DataFrame:
+    @table
+    def groups(self) -> Labelled:
         """By (exposure, score): its size `n`, and its upper end `up_to` in original units."""
         cohort, scores, tables = self.cohort, self.scores.of(self.cohort.z).astype(int), []
         counts = None if cohort.frequency is None else cohort.frequency.values
         for j, cuts in enumerate(self.scores.cuts):
             sizes = np.bincount(scores[:, j], counts, len(cuts) + 1).astype(int)
             ends = np.append(cohort.original(j, cuts), np.nan)
-            tables.append(pd.DataFrame({"n": sizes, "up_to": ends}))
-        return pd.concat(tables, keys=cohort.names, names=["exposure", "score"])
+            tables.append(value_rows(pd.RangeIndex(len(sizes)), n=sizes, up_to=ends))
+        return keyed(tables, cohort.names, ["exposure", "score"])
 
     def groups_exhibit(self) -> Exhibit:
         caption = "A value equal to a cut point is in the lower group."
@@ -179,7 +187,3 @@ class ScoredFit(MixtureFit):
             f"Models of {self.cohort.outcome.name} in {self.n:,} rows were "
             f"{f'adjusted for {adjusted}' if adjusted else 'unadjusted'}."
         )
-
-
-def entries(estimate: Normal, start: int, stop: int) -> Normal:
-    return Normal(estimate.mean[start:stop], estimate.root[:, start:stop], estimate.df)

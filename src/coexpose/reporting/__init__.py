@@ -7,7 +7,7 @@ from coexpose.errors import InputError, check_choice
 from coexpose.reporting.page import page
 from coexpose.reporting.sections import sections_of
 from coexpose.results.fit import Fit
-from coexpose.results.tables import LINK_SCALES, Scale
+from coexpose.scales import LINK_SCALES, Scale
 from coexpose.storage.atomic import write_atomically
 
 

@@ -16,7 +16,7 @@ from coexpose.figures.heatmap import correlation_map
 from coexpose.reporting.tables import csv_file, with_interval
 from coexpose.results.fit import Exhibit, Fit
 from coexpose.results.mixture import MixtureFit
-from coexpose.results.tables import Scale
+from coexpose.scales import Scale
 
 Formats = Sequence[str] | None  # of the figures' files, besides SVG. None draws no figure
 _BETWEEN_EFFECTS = ("interactions", "modification")  # a ratio of two odds ratios is not one itself
@@ -123,7 +123,7 @@ def study_section(description: Description, formats: Formats, subject: str) -> S
 
 
 def fit_section(fit: Fit, formats: Formats = (), scale: Scale = "link", label: str = "") -> Section:
-    ratio = getattr(fit, "ratio_name", None)
+    ratio = fit.ratio_name
     scale = scale if ratio else "link"
     exhibits = fit.exhibits()
     if hasattr(fit, "checks") and len(fit.checks()):
@@ -157,7 +157,7 @@ def _item(
     try:
         if exhibit.table:
             item = replace(item, table=exhibit.of(fit, scale))
-            if ratio and scale == "link" and exhibit.takes_scale(fit):
+            if ratio and scale == "link" and exhibit.scaled:
                 heading = "As a ratio" if name in _BETWEEN_EFFECTS else ratio.capitalize()
                 item = replace(item, beside={heading: exhibit.of(fit, "ratio")})
         if exhibit.figure and formats is not None:

@@ -1,6 +1,5 @@
 """What every fitted model offers: status, diagnostics, a summary, plots and saving."""
 
-import inspect
 import os
 import warnings
 from abc import ABC, abstractmethod
@@ -12,9 +11,10 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 
 from coexpose.errors import ConvergenceWarning, InputError, check_choice
-from coexpose.results.tables import LINK_SCALES, Scale
-from coexpose.sampling.diagnostics import RHAT_LIMIT, effective_size, rhat, varying_parameters
+from coexpose.results.tables import declared_tables
+from coexpose.sampling.diagnostics import RHAT_LIMIT, Diagnostics, varying_parameters
 from coexpose.sampling.posterior import Posterior
+from coexpose.scales import LINK_SCALES, Scale
 from coexpose.storage.netcdf import write_record
 from coexpose.summary import Summary
 
@@ -48,15 +48,11 @@ class Exhibit:
     in_summary: bool = False
     arguments: Mapping[str, Any] = field(default_factory=dict)
     folded: bool = False  # the report shows the table only when it is opened
-
-    def takes_scale(self, owner: object) -> bool:
-        """Whether a reader's choice of scale applies to a fit's table, or its plots' figure."""
-        parameters = inspect.signature(getattr(owner, self.name)).parameters
-        return "scale" in parameters and "scale" not in self.arguments
+    scaled: bool = False  # it takes the reader's choice of `scale`
 
     def of(self, owner: object, scale: Scale = "link") -> Any:
         """A fit's table, or its plots' figure."""
-        chosen = {"scale": scale} if scale != "link" and self.takes_scale(owner) else {}
+        chosen = {"scale": scale} if scale != "link" and self.scaled else {}
         return getattr(owner, self.name)(**self.arguments, **chosen)
 
 
@@ -98,6 +94,15 @@ class Fit(ABC):
     def exhibits(self) -> list[Exhibit]:
         """What the report shows, in order."""
 
+    def table_names(self) -> list[str]:
+        """Of the tables that a fit by subgroup or by outcome stacks."""
+        return list(declared_tables(type(self)))
+
+    @property
+    def ratio_name(self) -> str | None:
+        """What the exponential of an effect is called, if it means anything."""
+        return None
+
     @property
     def converged(self) -> bool:
         return self.posterior is None or self.posterior.converged
@@ -134,7 +139,7 @@ class Fit(ABC):
         return []
 
     def warn_unless_converged(self) -> Self:
-        """A method's last step before it returns the fit."""
+        """The last step before a fit is returned."""
         if not self.converged:
             warnings.warn(f"{self.title}: {self.status}", ConvergenceWarning, stacklevel=3)
         return self
@@ -143,13 +148,18 @@ class Fit(ABC):
         """`ess_bulk`, `ess_tail` and `rhat` of every sampled parameter that varies."""
         return self._chain_diagnostics.copy()
 
+    def diagnosed(self) -> Diagnostics:
+        posterior = self.posterior
+        return Diagnostics(
+            varying_parameters(posterior.draws, posterior.labels) if posterior else {}
+        )
+
     @cached_property
     def _chain_diagnostics(self) -> pd.DataFrame:
-        posterior = self.posterior
-        traces = {} if posterior is None else varying_parameters(posterior.draws, posterior.labels)
+        found = self.diagnosed()
         return pd.DataFrame(
-            [(effective_size(t), effective_size(t, "tail"), rhat(t)) for t in traces.values()],
-            index=pd.Index(list(traces), name="parameter"),
+            [(found.bulk_size(k), found.tail_size(k), found.rhat(k)) for k in found.names],
+            index=pd.Index(found.names, name="parameter"),
             columns=["ess_bulk", "ess_tail", "rhat"],
         )
 
@@ -164,7 +174,7 @@ class Fit(ABC):
     def summary(self, *, scale: Scale = "link") -> Summary:
         """The data used, convergence and the main tables: as ratios, say, if the fit has them."""
         check_choice("scale", scale, LINK_SCALES)
-        scale = scale if getattr(self, "ratio_name", None) else "link"
+        scale = scale if self.ratio_name else "link"
         tables = {e.title: e.of(self, scale) for e in self.exhibits() if e.in_summary}
         return Summary.of(self.title, self.summary_lines(scale), tables)
 

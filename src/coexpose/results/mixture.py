@@ -1,9 +1,9 @@
 """The effect tables of every cohort method, written once on top of its response function."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations
 from typing import TYPE_CHECKING, Any, Self
 
@@ -20,15 +20,10 @@ from coexpose.results import contrasts
 from coexpose.results.checks import Check, checks_table
 from coexpose.results.contrasts import Contrasts
 from coexpose.results.fit import Exhibit, Fit
+from coexpose.results.labelled import Joined, Labelled, Rows, estimate_rows, finished, keyed
 from coexpose.results.standardisation import Link, link_of, standardised
-from coexpose.results.tables import (
-    LINK_SCALES,
-    RISK_SCALES,
-    Scale,
-    add_note,
-    estimate_table,
-    is_risk,
-)
+from coexpose.results.tables import table
+from coexpose.scales import LINK_SCALES, RISK_SCALES, Scale, is_risk
 
 if TYPE_CHECKING:
     from coexpose.figures.plots import MixturePlots
@@ -64,30 +59,28 @@ class MixtureFit(Fit):
         Covariate terms are `x` (m, q), or zero. The same row always gives the same draws.
         """
 
+    @table
     @abstractmethod
-    def importance(self) -> pd.DataFrame:
+    def importance(self) -> Labelled:
         """By exposure: `importance` in 0-1, `selected`, and the method's own columns."""
 
+    @table
     @abstractmethod
-    def coefficients(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
+    def coefficients(self, *, level: float = 0.95, scale: Scale = "link") -> Labelled:
         """By term: covariates, and exposures (per SD) where the method has such coefficients."""
 
-    def checks(self) -> pd.DataFrame:
+    @table
+    def checks(self) -> Labelled:
         """By assumption: its `test`, the `p_value`, and the `action` that the fit took."""
-        return checks_table(self.assumptions)
+        return finished(checks_table(self.assumptions))
 
     def aligned(self, first: Self) -> Self:
         """With arbitrary choices, such as clusters, made as in `first`, so that tables pool."""
         return self
 
-    @property
-    def bounded_tables(self) -> dict[str, tuple[float, float]]:
-        """By table, the range that its limits must keep to when imputed copies are pooled."""
+    def attributes_among(self, copies: Sequence[Self]) -> dict[str, Any]:
+        """By name, the method's own attributes that an imputed fit of these `copies` has too."""
         return {}
-
-    def joined(self, others: Sequence[Self], table: str) -> Self | None:
-        """One fit with all the copies' draws, for a `table` that Rubin's rules would get wrong."""
-        return None
 
     @property
     def parts(self) -> pd.Index | None:
@@ -96,7 +89,6 @@ class MixtureFit(Fit):
 
     @property
     def ratio_name(self) -> str | None:
-        """What the exponential of an effect is called, if it means anything."""
         if self.cohort.outcome.transform == "log":
             return "ratio of geometric means"
         return _RATIOS.get(self.cohort.family)
@@ -136,9 +128,10 @@ class MixtureFit(Fit):
 
         return MixturePlots(self)
 
+    @table
     def overall(
         self, group: str | None = None, *, level: float = 0.95, scale: Scale = "link"
-    ) -> pd.DataFrame:
+    ) -> Labelled:
         """All exposures, or one group, at the same quantile, against all at their medians."""
         if group is not None and not self.cohort.groups:
             raise InputError(
@@ -150,26 +143,28 @@ class MixtureFit(Fit):
         asked = contrasts.overall(self.cohort, moved)
         return self._effects(asked, level, scale, tied=asked.empty & (asked.index != 0.5))
 
-    def single(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
+    @table
+    def single(self, *, level: float = 0.95, scale: Scale = "link") -> Labelled:
         """Each exposure from its 25th to its 75th percentile, the others held at a quartile."""
         asked = contrasts.single(self.cohort)
         return self._effects(asked, level, scale, tied=asked.empty)
 
-    def interactions(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
+    @table
+    def interactions(self, *, level: float = 0.95, scale: Scale = "link") -> Labelled:
         """Each single effect with the others at their 75th percentiles, less that at their 25th."""
         asked = contrasts.interactions(self.cohort)
         return self._effects(asked, level, scale, tied=asked.empty)
 
-    def curves(
-        self, *, points: int = 25, level: float = 0.95, scale: Scale = "link"
-    ) -> pd.DataFrame:
+    @table
+    def curves(self, *, points: int = 25, level: float = 0.95, scale: Scale = "link") -> Labelled:
         """Each exposure's response against its median, by `value` in original units."""
         check_whole("points", points, 3)
         return self._effects(contrasts.curves(self.cohort, points), level, scale)
 
+    @table
     def surface(
         self, a: str, b: str, *, points: int = 13, level: float = 0.95, scale: Scale = "link"
-    ) -> pd.DataFrame:
+    ) -> Labelled:
         """The response to two exposures, in original units, against their medians.
 
         `supported` is false where nobody was observed within half a standard deviation.
@@ -179,12 +174,11 @@ class MixtureFit(Fit):
         check_choice("b", b, [name for name in names if name != a])
         check_whole("points", points, 3)
         asked, supported = contrasts.surface(self.cohort, names.index(a), names.index(b), points)
-        table = self._effects(asked, level, scale)
-        return table.assign(supported=np.resize(supported, len(table)))
+        effects = self._effects(asked, level, scale)
+        return effects.then(lambda shown: shown.assign(supported=np.resize(supported, len(shown))))
 
-    def contrast(
-        self, a: Any, b: Any, *, level: float = 0.95, scale: Scale = "link"
-    ) -> pd.DataFrame:
+    @table
+    def contrast(self, a: Any, b: Any, *, level: float = 0.95, scale: Scale = "link") -> Labelled:
         """The response at profile `a` minus that at `b`, in original units.
 
         Each is a dict, a series or a frame of profiles. Exposures left out are at their medians.
@@ -200,42 +194,47 @@ class MixtureFit(Fit):
         index = pd.RangeIndex(profiles.shape[1], name="contrast")
         return self._effects(Contrasts(index, profiles), level, scale)
 
+    @table
     def predict(
         self, rows: Any = None, *, covariates: bool = False, level: float = 0.95
-    ) -> pd.DataFrame:
+    ) -> Labelled:
         """The exposure-response function, level included, at the analysed rows or at new ones.
 
         Covariate terms are zero, unless `covariates` asks for each row's own.
         """
+
+        def one(part: int) -> Labelled:
+            return Joined(
+                [
+                    self.rows_of(self.response(z, x, part), index, level, "link")
+                    for z, x, index, _ in self.chunks_of(rows, covariates)
+                ]
+            )
+
+        return self.by_part(one)
+
+    def chunks_of(
+        self, rows: Any, covariates: bool
+    ) -> Iterator[tuple[Array, Array | None, pd.Index, slice]]:
+        """The exposures, covariate terms, labels and positions of each chunk of rows."""
         if rows is None:
             z, x, labels = self.cohort.z, self.cohort.x if covariates else None, self.cohort.rows
         else:
             z, x, labels = new_rows(self.cohort, rows, covariates=covariates)
         index = pd.Index(labels, name="row")
-        chunks = [slice(start, start + PREDICT_CHUNK) for start in range(0, len(z), PREDICT_CHUNK)]
-        return self.by_part(
-            lambda part: pd.concat(
-                self.table(
-                    self.response(z[chunk], None if x is None else x[chunk], part),
-                    index[chunk],
-                    level,
-                    "link",
-                )
-                for chunk in chunks
-            )
-        )
+        for start in range(0, len(z), PREDICT_CHUNK):
+            chunk = slice(start, start + PREDICT_CHUNK)
+            yield z[chunk], None if x is None else x[chunk], index[chunk], chunk
 
-    def by_part(self, table: Callable[[int], pd.DataFrame]) -> pd.DataFrame:
-        """Stack each part's table under the leading index level."""
+    def by_part(self, one: Callable[[int], Labelled]) -> Labelled:
+        """Each part's table, under the leading index level."""
         if self.parts is None:
-            return table(0)
-        tables = [table(part) for part in range(len(self.parts))]
-        return pd.concat(tables, keys=list(self.parts), names=[self.parts.name])
+            return one(0)
+        pieces = [one(part) for part in range(len(self.parts))]
+        return keyed(pieces, list(self.parts), self.parts.names)
 
-    def table(
-        self, estimate: Estimate, index: pd.Index, level: float, scale: Scale
-    ) -> pd.DataFrame:
-        """A table of effects on a scale that this fit has."""
+    def rows_of(self, estimate: Estimate, index: pd.Index, level: float, scale: Scale) -> Rows:
+        """Effects on a scale that this fit has."""
         if is_risk(scale):
             raise InputError(
                 f"scale={scale!r} compares two exposure profiles, as overall(), single(), curves() "
@@ -248,41 +247,41 @@ class MixtureFit(Fit):
                 f"scale={scale!r} needs a logarithmic link, and effects on "
                 f"{self.cohort.outcome.name!r} are differences. Use scale={remedy}."
             )
-        return estimate_table(estimate, index, level, scale)
+        return estimate_rows(estimate, index, level, scale)
 
-    def term_table(
+    def term_rows(
         self, estimate: Estimate, terms: Sequence[str], level: float, scale: Scale
-    ) -> pd.DataFrame:
-        return self.table(estimate, pd.Index(terms, name="term"), level, scale)
+    ) -> Rows:
+        return self.rows_of(estimate, pd.Index(terms, name="term"), level, scale)
 
     def effect(self, asked: Contrasts, part: int, scale: Scale) -> Estimate:
         """On a scale where effects add: the link's, the risk's or the log risk's."""
         rows, weights = asked.distinct()
         if is_risk(scale):
-            return standardised(self, rows, scale, part).combine(weights)
+            return standardised(
+                partial(self.response, part=part), self.cohort, self.outcome_link, rows, scale
+            ).combine(weights)
         return self._remembered_response(rows, part).combine(weights)
 
-    def effect_table(
-        self, estimate: Estimate, index: pd.Index, level: float, scale: Scale
-    ) -> pd.DataFrame:
-        """As `table`, for what `effect` gives, which may be risks."""
-        return (estimate_table if is_risk(scale) else self.table)(estimate, index, level, scale)
+    def effect_rows(self, estimate: Estimate, index: pd.Index, level: float, scale: Scale) -> Rows:
+        """As `rows_of`, for what `effect` gives, which may be risks."""
+        return (estimate_rows if is_risk(scale) else self.rows_of)(estimate, index, level, scale)
 
     def follows_response(self, asked: Contrasts) -> bool:
         """False where the method's `effect` is something other than a contrast of `response`."""
         return True
 
-    def annotated(self, table: pd.DataFrame, asked: Contrasts) -> pd.DataFrame:
-        """A table of these contrasts, with any notes and blanks of the method's own."""
-        return table
+    def annotated(self, rows: Rows, asked: Contrasts) -> Rows:
+        """The effects of these contrasts, with any notes and blanks of the method's own."""
+        return rows
 
     def _effects(
         self, asked: Contrasts, level: float, scale: Scale, tied: Array | None = None
-    ) -> pd.DataFrame:
-        def one(part: int) -> pd.DataFrame:
-            table = self.effect_table(self.effect(asked, part, scale), asked.index, level, scale)
-            table = self.annotated(table, asked)
-            return table if tied is None else add_note(table, tied, TIED)
+    ) -> Labelled:
+        def one(part: int) -> Rows:
+            rows = self.effect_rows(self.effect(asked, part, scale), asked.index, level, scale)
+            rows = self.annotated(rows, asked)
+            return rows if tied is None else rows.blanked(tied, TIED)
 
         return self.by_part(one)
 
@@ -325,7 +324,7 @@ class MixtureFit(Fit):
 
     def coefficients_exhibit(self) -> Exhibit:
         caption = "Covariates per unit, or against their reference level; exposures per SD."
-        return Exhibit("coefficients", "Coefficients", caption, figure=False)
+        return Exhibit("coefficients", "Coefficients", caption, figure=False, scaled=True)
 
     def effect_exhibits(self) -> list[Exhibit]:
         risks = Exhibit(
@@ -339,6 +338,7 @@ class MixtureFit(Fit):
                 "overall",
                 "Overall effect of the mixture",
                 "All exposures at the same quantile, against all at their medians.",
+                scaled=True,
                 in_summary=True,
             ),
             *[risks] * (self.cohort.family == "binomial"),
@@ -347,11 +347,13 @@ class MixtureFit(Fit):
                 "Single-exposure effects",
                 "Each exposure from its 25th to its 75th percentile, "
                 "with the others held at their 25th, 50th or 75th.",
+                scaled=True,
             ),
             Exhibit(
                 "curves",
                 "Exposure-response curves",
                 "Each exposure against its median, with the others at theirs.",
+                scaled=True,
             ),
         ]
 
@@ -372,10 +374,14 @@ class MixtureFit(Fit):
         )
         pairs = [{"a": a, "b": b} for a, b in self.leading_pairs()]
         return [
-            Exhibit("interactions", "Interactions", change),
+            Exhibit("interactions", "Interactions", change, scaled=True),
             *(
                 Exhibit(
-                    "surface", "Joint response to {a} and {b}".format(**pair), joint, arguments=pair
+                    "surface",
+                    "Joint response to {a} and {b}".format(**pair),
+                    joint,
+                    arguments=pair,
+                    scaled=True,
                 )
                 for pair in pairs
             ),
@@ -385,6 +391,7 @@ class MixtureFit(Fit):
                     "Response to {a}, by {b}".format(**pair),
                     slices,
                     table=False,
+                    scaled=True,
                     arguments=pair,
                 )
                 for pair in pairs[:1]

@@ -6,7 +6,6 @@ through the distribution of x'beta. That is taken as known.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import optimize, sparse, special
@@ -16,11 +15,12 @@ from coexpose.data.cohort import Cohort
 from coexpose.errors import InputError
 from coexpose.numerics.estimates import Draws, Estimate, Normal
 from coexpose.numerics.risk_sets import RiskSets
-from coexpose.results.tables import RiskBy, Scale, is_ratio
+from coexpose.sampling import streams
 from coexpose.sampling.parallel import stream
+from coexpose.scales import RiskBy, Scale, is_ratio
 
-if TYPE_CHECKING:
-    from coexpose.results.mixture import MixtureFit
+# A fit's linear predictor, at standardised exposures (m, p) and covariate terms (m, q).
+Response = Callable[[Array, Array], Estimate]
 
 STRATA = 128  # of x'beta; more would change a risk by under one part in a thousand
 NODES = 21  # of the quadrature over random intercepts
@@ -46,15 +46,17 @@ def link_of(cohort: Cohort) -> Link | None:
     return Link(names[cohort.family]) if cohort.family in names else None
 
 
-def standardised(fit: "MixtureFit", z: Array, scale: Scale, part: int) -> Estimate:
+def standardised(
+    response: Response, cohort: Cohort, link: Link | None, z: Array, scale: Scale
+) -> Estimate:
     """The risk or rate if everyone had each row of `z`; its log, for a ratio."""
-    cohort, link, m = fit.cohort, _checked_link(fit, scale), len(z)
-    q = len(cohort.terms)
+    link = _checked_link(cohort, link, scale)
+    m, q = len(z), len(cohort.terms)
     # The rows of z, then the first again with each covariate term raised by one.
     covariates = np.vstack([np.zeros((m, q)), np.eye(q)])
-    joint = fit.response(np.vstack([z, np.tile(z[0], (q, 1))]), covariates, part)
+    joint = response(np.vstack([z, np.tile(z[0], (q, 1))]), covariates)
     if isinstance(scale, RiskBy):
-        joint = _with_baseline(fit, link, joint, scale.time, part)
+        joint = _with_baseline(response, cohort, link, joint, scale.time)
     x, shifts, shares = _strata(cohort, link, joint.mean[m:] - joint.mean[0])
 
     def risks(values: Array) -> Array:
@@ -67,8 +69,7 @@ def standardised(fit: "MixtureFit", z: Array, scale: Scale, part: int) -> Estima
     return joint.transformed(risks)
 
 
-def _checked_link(fit: "MixtureFit", scale: Scale) -> Link:
-    cohort, link = fit.cohort, fit.outcome_link
+def _checked_link(cohort: Cohort, link: Link | None, scale: Scale) -> Link:
     if link is None:
         raise InputError(
             f"scale={scale!r} is for binary, count and survival outcomes, and "
@@ -111,14 +112,13 @@ def _strata(cohort: Cohort, link: Link, beta: Array) -> tuple[Array, Array, Arra
 
 
 def _with_baseline(
-    fit: "MixtureFit", link: Link, joint: Estimate, time: float, part: int
+    response: Response, cohort: Cohort, link: Link, joint: Estimate, time: float
 ) -> Estimate:
     """Add the log of Breslow's cumulative hazard by `time`, with its error, to every entry."""
-    cohort = fit.cohort
     chunks = [slice(start, start + CHUNK) for start in range(0, cohort.n, CHUNK)]
 
     def at(rows: slice) -> Estimate:
-        return fit.response(cohort.z[rows], cohort.x[rows], part)
+        return response(cohort.z[rows], cohort.x[rows])
 
     eta = np.concatenate([at(rows).mean for rows in chunks])
     level, noise, pulls = _breslow(cohort, eta, time)
@@ -131,7 +131,7 @@ def _with_baseline(
         root = joint.root - sum(one.root for one in pulled if isinstance(one, Normal))
         return replace(joint, mean=joint.mean + centre, root=np.insert(root, 0, noise, axis=0))
     values = joint.values + level - sum(one.values for one in pulled if isinstance(one, Draws))
-    errors = stream(0).standard_normal((len(values), 1))
+    errors = stream(0, *streams.BASELINE_NOISE).standard_normal((len(values), 1))
     point = None if joint.point is None else joint.point + centre
     return Draws(values + noise * (errors - errors.mean()), point)
 

@@ -1,89 +1,68 @@
-"""From estimates to the columns that every table of estimates has."""
+"""`@table`, which makes a method that gives labelled estimates one of a fit's public tables."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable
+from functools import update_wrapper
+from types import MethodType
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, cast, overload
 
-import numpy as np
 import pandas as pd
 
-from coexpose.errors import check_between, check_choice
-from coexpose.numerics.estimates import Estimate
+from coexpose.results.labelled import Labelled
 
-COLUMNS = ["estimate", "se", "lower", "upper"]
-LINK_SCALES = ("link", "ratio", "percent")
-RISK_SCALES = ("difference", "risk_ratio")  # standardised over the cohort's covariates
+P = ParamSpec("P")
+Shown = TypeVar("Shown", covariant=True)
 
 
-@dataclass(frozen=True)
-class RiskBy:
-    """A `scale` for survival outcomes: the risk of the event by `time`."""
+class Table(Protocol[P, Shown]):
+    """One fit's table. Calling it renders what `labelled` gives."""
 
-    time: float
-    scale: Literal["difference", "risk_ratio"] = "difference"
+    def __call__(self, *arguments: P.args, **options: P.kwargs) -> Shown: ...
 
-    def __post_init__(self) -> None:
-        check_between("time", self.time, 0)
-        check_choice("scale", self.scale, RISK_SCALES)
+    def labelled(self, *arguments: P.args, **options: P.kwargs) -> Labelled: ...
 
 
-Scale = Literal["link", "ratio", "percent", "difference", "risk_ratio"] | RiskBy
+def rendering(labelled: Callable[..., Labelled], like: Callable[..., Any]) -> Table[..., Any]:
+    """The table that renders `labelled`, with the name, arguments and docstring of `like`."""
+
+    def render(*arguments: Any, **options: Any) -> Any:
+        return labelled(*arguments, **options).render()
+
+    update_wrapper(render, like)
+    vars(render)["labelled"] = labelled
+    return cast(Table[..., Any], render)
 
 
-def is_risk(scale: Scale) -> bool:
-    return isinstance(scale, RiskBy) or scale in RISK_SCALES
+class Declared(Generic[P, Shown]):
+    """A table, as its class holds it."""
+
+    def __init__(self, method: Callable[Concatenate[Any, P], Labelled]) -> None:
+        self.method = method
+        method.__annotations__["return"] = pd.DataFrame  # what help() should promise
+        update_wrapper(self, method)  # type: ignore[arg-type]
+
+    @overload
+    def __get__(self, fit: None, owner: Any = None) -> Self: ...
+    @overload
+    def __get__(self, fit: object, owner: Any = None) -> Table[P, Shown]: ...
+    def __get__(self, fit: object, owner: Any = None) -> Any:
+        if fit is None:
+            return self
+        bound = MethodType(self.method, fit)
+        return rendering(bound, bound)
 
 
-def is_ratio(scale: Scale | None) -> bool:
-    """Whether no effect is 1, and effects multiply."""
-    return (scale.scale if isinstance(scale, RiskBy) else scale) in ("ratio", "risk_ratio")
+def table(method: Callable[Concatenate[Any, P], Labelled]) -> Declared[P, pd.DataFrame]:
+    """Imputed fits pool such a table, and fits by subgroup or by outcome stack it."""
+    return Declared(method)
 
 
-def is_additive(scale: Scale) -> bool:
-    return not is_ratio(scale) and scale != "percent"
+def series(method: Callable[Concatenate[Any, P], Labelled]) -> Declared[P, pd.Series]:
+    """A `table` whose last step leaves one column."""
+    declared: Declared[P, pd.Series] = Declared(method)
+    method.__annotations__["return"] = pd.Series
+    return declared
 
 
-def estimate_table(
-    estimate: Estimate, index: pd.Index, level: float = 0.95, scale: Scale = "link"
-) -> pd.DataFrame:
-    """`estimate`, `se`, `lower` and `upper`. Off the link's scale, `se` is by the delta method."""
-    check_between("level", level, 0, 1)
-    return rescaled(pd.DataFrame(estimate.interval(level)._asdict(), index=index), scale)
-
-
-def rescaled(table: pd.DataFrame, scale: Scale) -> pd.DataFrame:
-    """A table of those four columns, changed in place from the link's scale."""
-    if is_additive(scale):
-        return table
-    ends = ["estimate", "lower", "upper"]
-    table[ends] = np.exp(table[ends])
-    table["se"] *= table["estimate"]
-    if scale == "percent":
-        table[ends] -= 1
-        table *= 100
-    return table
-
-
-def add_note(table: pd.DataFrame, rows: np.ndarray, note: str) -> pd.DataFrame:
-    """Blank the estimates in `rows`, and say why in a `note` column."""
-    if rows.any():
-        table.loc[rows, COLUMNS] = np.nan
-    return remark(table, rows, note)
-
-
-def remark(table: pd.DataFrame, rows: np.ndarray, note: str) -> pd.DataFrame:
-    """Put a note beside `rows`, in place."""
-    if rows.any():
-        table["note"] = np.where(rows, note, table.get("note", ""))
-    return table
-
-
-def unscaled(table: pd.DataFrame, scale: Scale) -> pd.DataFrame:
-    """The inverse of `rescaled`, as a new table of those four columns."""
-    table, ends = table[COLUMNS].copy(), ["estimate", "lower", "upper"]
-    if scale == "percent":
-        table /= 100
-        table[ends] += 1
-    if not is_additive(scale):
-        table["se"] /= table["estimate"]
-        table[ends] = np.log(table[ends])
-    return table
+def declared_tables(cls: type) -> dict[str, Declared[..., Any]]:
+    members = {name: value for base in reversed(cls.__mro__) for name, value in vars(base).items()}
+    return {name: value for name, value in members.items() if isinstance(value, Declared)}

@@ -12,7 +12,7 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any, TypeVar
 
-from coexpose.errors import LiveWarning
+from coexpose.errors import InputError, LiveWarning
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -63,6 +63,18 @@ def caught_warnings() -> Iterator[list[Warning]]:
             yield caught
     finally:
         _CAUGHT.reset(token)
+
+
+@contextmanager
+def labelled(label: str) -> Iterator[None]:
+    """Say which of several fits each warning and error is about."""
+    try:
+        with caught_warnings() as caught:
+            yield
+    except InputError as error:
+        raise InputError(f"{label}: {error}") from None
+    for warning in caught:
+        warnings.warn(f"{label}: {warning}", type(warning), stacklevel=3)
 
 
 def warning_as_here(function: Callable[[T], R]) -> Callable[[T], R]:

@@ -1,165 +1,40 @@
-"""The chain runner: seeds, warm-up, the stopping rule, progress and checkpoints for every sampler.
-
-Chains advance together, a block of steps at a time. Each block has a random stream of its own, so
-the draws do not depend on the number of workers, nor on whether the run was stopped and resumed.
-"""
+"""Sampling until the chains have converged: of one sampler, or of one for each imputed copy."""
 
 import copy
 import math
-import os
 import time
-import warnings
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
-from typing import Any, Generic, TypedDict, TypeVar, Unpack
+from typing import Any, NamedTuple, Unpack
 
-import joblib
-import numpy as np
-
-from coexpose.arrays import Array
-from coexpose.errors import InputError, LiveWarning, check_between, check_limit, check_whole
-from coexpose.memory import check_memory
-from coexpose.sampling.diagnostics import varying_parameters, worst_shortfall
-from coexpose.sampling.parallel import (
-    Reused,
-    choose_seed,
-    count_jobs,
-    idle_workers,
-    one_blas_thread,
-    parallel_map,
-    stream,
+from coexpose.sampling.checkpoint import Checkpoint, read_checkpoint
+from coexpose.sampling.diagnostics import (
+    RHAT_LIMIT,
+    Diagnostics,
+    WithinCopies,
+    side_by_side,
+    varying_parameters,
+    worst_shortfall,
 )
+from coexpose.sampling.parallel import count_jobs, one_blas_thread, parallel_map
 from coexpose.sampling.posterior import Ending, Posterior
 from coexpose.sampling.progress import Update, progress_bar
-from coexpose.sampling.signature import Signature, signature_of
-from coexpose.storage.netcdf import read_record, write_record
-from coexpose.storage.records import record
+from coexpose.sampling.run import ChainOptions, Run
+from coexpose.sampling.runner import Runner
+from coexpose.sampling.sampler import Sampler
 
-State = TypeVar("State")
-Trace = dict[str, Array]
+SHORTEST = 50  # draws in a chain when convergence is first judged
+FIRST_COPY_TIME = 1 / 3  # of `max_time`
 
-CHECKPOINT_SECONDS = 10.0
-SETTLING = 0.1  # the share of warm-up that a warm start still takes
-FEWEST_DRAWS = 4  # a chain; R-hat is undefined below it
-
-
-class Sampler(ABC, Generic[State]):
-    """A model's data and its step. It holds plain data only, and a run does not change it.
-
-    The state is a `record`, so that a checkpoint can hold it.
-    """
-
-    title: str  # beside the progress bar
-    labels: dict[str, tuple[str, ...]]  # the draws to monitor: their entries' names, () if scalar
-    warmup: int  # the default number of steps a chain
-    rounds: tuple[int, ...] = (1,)  # relative lengths of the parts of warm-up
-    max_draws: int = 20_000  # a chain, at the default `ess`; this ends a stuck run
-
-    @abstractmethod
-    def start(self, chain: int, rng: np.random.Generator) -> State:
-        """A starting state. Chains should start far apart."""
-
-    @abstractmethod
-    def block(self, state: State) -> int:
-        """How many steps take about a tenth of a second, judged from sizes and never the clock."""
-
-    @abstractmethod
-    def advance(self, state: State, rng: np.random.Generator, steps: int) -> tuple[State, Trace]:
-        """Take `steps` steps, changing `state` if convenient.
-
-        Monitored draws have a row for each step. Other draws may have fewer rows.
-        """
-
-    def tune(self, states: list[State], draws: Trace, finished: int) -> list[State]:
-        """Adapt to all chains' (chains, steps, ...) draws in round `finished` of warm-up."""
-        return states
-
-    def adopt(self, states: list[State], rng: np.random.Generator) -> State | None:
-        """A tuned start from the last `states` of a run on similar data, such as an imputed copy.
-
-        It takes the place of `states[0]`, and is not tuned again. None asks for a cold start.
-        """
-        return None
-
-    def conclude(self, states: list[State]) -> Trace:
-        """Arrays that the chains gathered in their states, to keep beside the draws."""
-        return {}
+# Given a number of draws and the suspect parameters, it lengthens the chains and diagnoses them.
+# It gives None if the time ran out.
+Extend = Callable[[int, tuple[str, ...]], Diagnostics | None]
 
 
-@dataclass(frozen=True)
-class Relay:
-    """Carries chains from one call of a method to the next, which may make several runs."""
-
-    earlier: Sequence[Sequence[Any]] = ()  # by run: the states to adopt, one chain's first
-    # For the next call on the same data: runs to continue, by their digest, and the rows' weights.
-    paused: dict[str, Any] = field(default_factory=dict)
-    finished: list[Sequence[Any]] = field(default_factory=list)  # by run: this call's last states
-    caps: list[int] = field(default_factory=list)  # by run: the most draws that a chain may have
-    provisional: bool = False  # the chains may yet be lengthened, so only their draws are needed
-
-
-class ChainOptions(TypedDict, total=False):
-    """What every sampler takes, besides `seed`, `jobs` and `progress`."""
-
-    chains: int
-    warmup: int | None
-    draws: int | None
-    max_draws: int | None
-    ess: float
-    max_time: float | None
-    checkpoint: str | os.PathLike[str] | None
-    relay: Relay | None  # for wrappers, not users
-
-
-@dataclass(frozen=True)
-class _Settings:
-    chains: int = 4
-    warmup: int | None = None
-    draws: int | None = None
-    max_draws: int | None = None
-    ess: float = 400
-    max_time: float | None = None
-    checkpoint: str | os.PathLike[str] | None = None
-    relay: Relay | None = None
-
-    def __post_init__(self) -> None:
-        check_whole("chains", self.chains, 1)
-        check_between("ess", self.ess, 0)
-        check_limit("ess", self.ess)
-        if self.warmup is not None:
-            check_whole("warmup", self.warmup, 0)
-        if self.draws is not None:
-            check_whole("draws", self.draws, FEWEST_DRAWS)
-        if self.max_draws is not None:
-            check_whole("max_draws", self.max_draws, FEWEST_DRAWS)
-        if self.max_time is not None:
-            check_between("max_time", self.max_time, 0)
-
-
-@record("Run")
-class _Run:
-    """A run between two blocks."""
-
-    model: str  # a digest of the sampler, the number of chains and the warm-up
-    seed: int
-    states: tuple[Any, ...]
-    blocks: int = 0
-    stage: int = 0  # the round of warm-up; one past the last while sampling
-    steps: int = 0  # in this stage
-    traces: tuple[Trace, ...] = ()  # of this stage, each (chains, steps, ...)
-    next_check: int = 0
-    suspects: tuple[str, ...] = ()
-    adopted: bool = False
-    signature: Signature | None = None  # as `model`, but the same on every kind of CPU
-
-    def joined(self) -> "_Run":
-        if len(self.traces) < 2:
-            return self
-        whole = {k: np.concatenate([t[k] for t in self.traces], axis=1) for k in self.traces[0]}
-        return replace(self, traces=(whole,))
+class Sampled(NamedTuple):
+    posterior: Posterior
+    states: tuple[Any, ...]  # where the chains ended
 
 
 def run_chains(
@@ -170,196 +45,173 @@ def run_chains(
     progress: bool | None = None,
     **options: Unpack[ChainOptions],
 ) -> Posterior:
-    """Sample until every monitored parameter has R-hat <= 1.01 and a bulk ESS of `ess`.
+    """`sample`, from a user's own arguments."""
+    return sample(sampler, Run.of(sampler.title, seed, jobs, progress, options)).posterior
+
+
+def sample(sampler: Sampler[Any], run: Run) -> Sampled:
+    """Sample until every monitored parameter has R-hat <= 1.01 and a bulk ESS of `run.ess`.
 
     After warm-up, Ctrl-C returns the draws so far.
     """
-    settings, workers = check_chain_options(sampler.title, options), count_jobs(jobs)
-    with one_blas_thread(), progress_bar(sampler.title, progress) as update:
-        return _Runner(sampler, settings, seed, workers, update).finish()
+    sampled = _sample_once(sampler, run)
+    if finer := _refined(sampler, sampled.posterior, run):
+        return _sample_once(finer, replace(run, checkpoint=None))
+    return sampled
 
 
-def check_chain_options(title: str, options: ChainOptions) -> _Settings:
-    if unknown := sorted(options.keys() - ChainOptions.__annotations__.keys()):
-        raise InputError(
-            f"{title} has no option {unknown[0]!r}. "
-            f"Its chains take {', '.join(list(ChainOptions.__annotations__)[:-1])}."
-        )
-    return _Settings(**options)
+def _sample_once(sampler: Sampler[Any], run: Run) -> Sampled:
+    def extend(goal: int, suspects: tuple[str, ...]) -> Diagnostics | None:
+        chains = runner.extend(goal, suspects)
+        if chains.steps < goal:
+            return None
+        return Diagnostics(varying_parameters(chains.traces[0], sampler.labels))
 
-
-def _take_block(
-    sampler: Sampler[State], block: tuple[State, np.random.Generator, int]
-) -> tuple[State, Trace]:
-    state, rng, steps = block
-    return sampler.advance(copy.deepcopy(state), rng, steps)
-
-
-class _Runner:
-    """Moves `self.run` forward. It is only ever replaced whole, so Ctrl-C finds it consistent."""
-
-    def __init__(
-        self,
-        sampler: Sampler[Any],
-        settings: _Settings,
-        seed: int | None,
-        jobs: int,
-        update: Update,
-    ) -> None:
-        self.sampler, self.settings, self.jobs, self.update = sampler, settings, jobs, update
-        self.began = self.saved = time.monotonic()
-        self.unsaved = False
-        self.warmup = sampler.warmup if settings.warmup is None else settings.warmup
-        self.take_block = Reused(partial(_take_block, sampler))
-        self.run = self._begin(seed)
-
-    def finish(self) -> Posterior:
+    first = max(SHORTEST, math.ceil(1.5 * run.ess / run.chains))
+    with one_blas_thread(), progress_bar(sampler.title, run.progress) as update:
+        runner = Runner(sampler, run, update)
         try:
-            self._warm_up()
-            ending = self._sample()
+            ending = _until_converged(extend, run, first, _cap(sampler, run), [runner.chains])
         except KeyboardInterrupt:
-            if self.run.stage < len(self.sampler.rounds) or self.run.steps < FEWEST_DRAWS:
+            if not runner.has_draws:
                 raise
             ending = "interrupted"
         finally:
-            self._save()
-        run = self.run.joined()
-        if relay := self.settings.relay:
-            relay.paused[run.model] = run
-            relay.finished.append(run.states)
-            relay.caps.append(self._cap())
-        with idle_workers(self.jobs):
-            draws = run.traces[0] | self.sampler.conclude(list(run.states))
-        labels = self.sampler.labels
-        return Posterior(draws, labels, ending, self.warmup, self.settings.ess, run.seed)
+            runner.save()
+        if ending == "converged":
+            update(1.0, f"converged in {runner.chains.steps} draws a chain")
+        return Sampled(runner.posterior(ending), runner.chains.states)
 
-    def _begin(self, seed: int | None) -> _Run:
-        chains, path = self.settings.chains, self.settings.checkpoint
-        relay = self.settings.relay
-        model = joblib.hash((self.sampler, chains, self.warmup)) if path or relay else ""
-        if relay and model in relay.paused:
-            return relay.paused[model]
-        signature = signature_of((self.sampler, chains, self.warmup)) if path else None
-        if path is not None and Path(path).expanduser().exists():
-            run = read_record(path, "checkpoint")
-            alike = signature and run.signature and run.signature.matches(signature)
-            if not (run.model == model or alike) or seed not in (None, run.seed):
-                raise InputError(
-                    f"The checkpoint {path} is from a run with other data, priors, chains, warm-up "
-                    f"or seed (its seed is {run.seed}), or from a version whose model differed. "
-                    "It is unchanged. Repeat that run, or name a new checkpoint."
-                )
-            return replace(run, model=model)
-        seed = choose_seed(seed)
-        if states := self._adopt(seed):
-            run = _Run(model, seed, states, stage=len(self.sampler.rounds) - 1, adopted=True)
-        else:
-            states = tuple(self.sampler.start(c, stream(seed, c, 0)) for c in range(chains))
-            run = _Run(model, seed, states)
-        run = replace(run, signature=signature)
-        if path is not None:
-            # A path that cannot be written is better found now than after an hour.
-            write_record(path, run, "checkpoint")
-        return run
 
-    def _adopt(self, seed: int) -> tuple[Any, ...]:
-        relay = self.settings.relay
-        if relay is None or len(relay.finished) >= len(relay.earlier):
-            return ()
-        earlier, states = list(relay.earlier[len(relay.finished)]), []
-        for chain in range(self.settings.chains):
-            first = chain % len(earlier)
-            turned = copy.deepcopy(earlier[first:] + earlier[:first])
-            states.append(self.sampler.adopt(turned, stream(seed, chain, 0)))
-        return () if states[0] is None else tuple(states)
+def _until_converged(
+    extend: Extend, run: Run, first: int, most: int, earlier: Sequence[Checkpoint]
+) -> Ending:
+    """The stopping rule. It takes up any `earlier` chains where they stopped."""
+    most = run.draws or most
+    goal = run.draws or first
+    suspects: tuple[str, ...] = ()
+    for chains in earlier:
+        if chains.next_check >= goal:
+            goal, suspects = chains.next_check, chains.suspects
+    while True:
+        goal = min(goal, most)
+        diagnostics = extend(goal, suspects)
+        if diagnostics is None:
+            return "max_time"
+        shortfall, suspects = worst_shortfall(diagnostics, run.ess, suspects)
+        if shortfall <= 1:
+            return "converged"
+        if goal == most:
+            return "draws" if run.draws else "max_draws"
+        # The shortfall is noisy, so go only part of the way before looking again.
+        goal = math.ceil(goal * min(2.0, max(1.15, math.sqrt(shortfall))))
 
-    def _warm_up(self) -> None:
-        rounds = self.sampler.rounds
-        while (stage := self.run.stage) < len(rounds):
-            share = SETTLING if self.run.adopted else rounds[stage] / sum(rounds)
-            length = max(1, round(self.warmup * share))
-            while self.run.steps < length and not (self.run.steps and self._out_of_time()):
-                self.update(0.0, f"warming up ({stage + 1} of {len(rounds)})")
-                self._advance(1 if self._out_of_time() else length - self.run.steps)
-            run = self.run.joined()
-            states = list(run.states)
-            if not run.adopted:
-                with idle_workers(self.jobs):
-                    states = self.sampler.tune(states, run.traces[0], stage)
-            self.run = replace(run, states=tuple(states), stage=stage + 1, steps=0, traces=())
 
-    def _cap(self) -> int:
-        usual = math.ceil(self.sampler.max_draws * max(1, self.settings.ess / 400))
-        return self.settings.max_draws or usual
+def _cap(sampler: Sampler[Any], run: Run) -> int:
+    return run.max_draws or math.ceil(sampler.max_draws * max(1, run.ess / 400))
 
-    def _sample(self) -> Ending:
-        fixed, ess = self.settings.draws, self.settings.ess
-        most = fixed or self._cap()
-        first = fixed or max(50, math.ceil(1.5 * ess / self.settings.chains))
-        while True:
-            goal = min(most, max(first, self.run.next_check))
-            while self.run.steps < goal:
-                if self._out_of_time() and self.run.steps >= FEWEST_DRAWS:
-                    return "max_time"
-                self.update(self.run.steps / goal, f"{self.run.steps} draws a chain")
-                self._advance(goal - self.run.steps)
-            run = self.run = self.run.joined()
-            if fixed and self.settings.relay:
-                return "draws"  # the wrapper judges these chains together with others
-            traces = varying_parameters(run.traces[0], self.sampler.labels)
-            shortfall, suspects = worst_shortfall(traces, ess, run.suspects)
-            if shortfall <= 1:
-                self.update(1.0, f"converged in {run.steps} draws a chain")
-                return "converged"
-            if run.steps >= most:
-                return "draws" if fixed else "max_draws"
-            # The shortfall is noisy, so go only part of the way before looking again.
-            growth = min(2.0, max(1.15, math.sqrt(shortfall)))
-            self.run = replace(run, next_check=math.ceil(run.steps * growth), suspects=suspects)
 
-    def _advance(self, most: int) -> None:
-        run, sampler = self.run, self.sampler
-        steps = max(1, min(most, sampler.block(run.states[0])))
+def _refined(sampler: Sampler[Any], posterior: Posterior, run: Run) -> Sampler[Any] | None:
+    """A run that was limited, or that failed anyway, is not worth making twice."""
+    limited = run.max_time or posterior.ending in ("max_draws", "interrupted")
+    return None if limited else sampler.refined(posterior)
 
-        blocks = [
-            (state, stream(run.seed, chain, run.blocks + 1), steps)
-            for chain, state in enumerate(run.states)
-        ]
-        states, traces = zip(*parallel_map(self.take_block, blocks, self.jobs), strict=True)
-        trace = {name: np.stack([one[name] for one in traces]) for name in traces[0]}
-        if not run.blocks:
-            self._check_memory(trace, steps)
-        self.run = replace(
-            run,
-            states=states,
-            blocks=run.blocks + 1,
-            steps=run.steps + steps,
-            traces=(*run.traces, trace),
-        )
-        if time.monotonic() - self.saved > CHECKPOINT_SECONDS:
-            self._save()
 
-    def _check_memory(self, trace: Trace, steps: int) -> None:
-        """The first block shows the size of a draw. Joining the blocks holds each draw twice."""
-        settings = self.settings
-        if settings.max_time is None:
-            draws = settings.draws or math.ceil(settings.ess / settings.chains)
-            draws = max(draws, self.warmup // len(self.sampler.rounds))  # a round is kept to tune
-            size = sum(trace[name].nbytes for name in self.sampler.labels if name in trace) / steps
-            job = f"Keeping {settings.chains} chains of {draws:,} draws"
-            check_memory(job, 2 * size * draws, "Lower `draws`, `warmup` or `ess`.")
+@dataclass(frozen=True)
+class _Copy:
+    """The one chain of an imputed copy after the first. It may travel to a cluster and back."""
 
-    def _out_of_time(self) -> bool:
-        limit = self.settings.max_time
-        return limit is not None and time.monotonic() - self.began > limit
+    sampler: Sampler[Any]
+    run: Run
+    similar: Sequence[Any]  # the first copy's last states
+    chains: Checkpoint | None = None
 
-    def _save(self) -> None:
-        if self.settings.checkpoint is not None:
-            try:
-                write_record(self.settings.checkpoint, self.run.joined(), "checkpoint")
-                self.unsaved = False
-            except InputError as error:
-                if not self.unsaved:
-                    warnings.warn(f"{error} The chains go on.", LiveWarning, stacklevel=2)
-                self.unsaved = True
-        self.saved = time.monotonic()
+    def runner(self, seconds: float | None = None) -> Runner:
+        # What a sampler caches can be large, so it is not held for all the copies at once.
+        run = replace(self.run, max_time=seconds)
+        return Runner(copy.copy(self.sampler), run, chains=self.chains, similar=self.similar)
+
+    def posterior(self, ending: Ending) -> Posterior:
+        return self.runner().posterior(ending)
+
+
+def sample_copies(samplers: Sequence[Sampler[Any]], run: Run) -> list[Posterior]:
+    """The first copy is an ordinary run. Each other is one chain that starts where that ended.
+
+    Those chains are lengthened together, until all the copies' effective draws add up to `run.ess`.
+    """
+    deadline = run.max_time and time.monotonic() + run.max_time
+    each = replace(run, ess=run.ess / len(samplers))
+    pilot, states = sample(copy.copy(samplers[0]), each.with_share_of_time(FIRST_COPY_TIME))
+    if pilot.ending == "interrupted":
+        raise KeyboardInterrupt  # one of the copies is no result
+    known = Diagnostics(varying_parameters(pilot.draws, pilot.labels))
+    first = _first_length(pilot, known, each.ess)
+    most = _cap(samplers[0], each)
+    if not pilot.converged:  # longer chains for the others would not mend that
+        most = min(first, most)
+
+    copies = []
+    for number, sampler in enumerate(samplers[1:], 1):
+        turn = number % len(states)
+        own = replace(each.of_copy(number), chains=1, jobs=1)
+        copies.append(_Copy(sampler, own, states[turn:] + states[:turn]))
+
+    def lengthen(update: Update) -> list[Posterior]:
+        extend = partial(_extend_copies, copies, known, run, deadline, update)
+        earlier = (one.chains or read_checkpoint(one.run.checkpoint) for one in copies)
+        ending = _until_converged(extend, run, first, most, list(filter(None, earlier)))
+        return list(parallel_map(partial(_Copy.posterior, ending=ending), copies, run.jobs))
+
+    with progress_bar("Imputed copies", run.progress) as update:
+        posteriors = lengthen(update)
+        again = False
+        for k, (one, posterior) in enumerate(zip(copies, posteriors, strict=True)):
+            if finer := _refined(one.sampler, posterior, run):
+                copies[k] = _Copy(finer, replace(one.run, checkpoint=None), ())
+                again = True
+        return [pilot, *(lengthen(update) if again else posteriors)]
+
+
+def _extend_copies(
+    copies: list[_Copy],
+    first: Diagnostics,
+    run: Run,
+    deadline: float | None,
+    update: Update,
+    goal: int,
+    suspects: tuple[str, ...],
+) -> Diagnostics | None:
+    """Each of the `copies` is replaced by itself with a longer chain."""
+    workers = min(count_jobs(run.jobs), len(copies))
+    count = len(copies)
+
+    def extended(task: tuple[int, _Copy]) -> Checkpoint:
+        position, one = task
+        turns_left = math.ceil((count - position) / workers)
+        runner = one.runner(deadline and max(deadline - time.monotonic(), 1e-3) / turns_left)
+        try:
+            return runner.extend(goal, suspects)
+        finally:
+            runner.save()
+
+    found = []
+    for position, chains in enumerate(parallel_map(extended, enumerate(copies), workers)):
+        copies[position] = replace(copies[position], chains=chains)
+        found.append(chains)
+        update(len(found) / count, f"{len(found) + 1} of {count + 1} have {goal} draws")
+    if any(chains.steps < goal for chains in found):
+        return None
+    labels = copies[0].sampler.labels
+    return WithinCopies.of(
+        first, side_by_side([chains.traces[0] for chains in found], labels), labels
+    )
+
+
+def _first_length(pilot: Posterior, known: Diagnostics, wanted: float) -> int:
+    """About how long a chain must be for its halves to pass R-hat, and to hold `wanted` draws."""
+    chains, draws = pilot.shape
+    if not pilot.converged:
+        return max(SHORTEST, draws // 4)
+    lag = chains * draws / max(1.0, min(map(known.bulk_size, known.names), default=chains * draws))
+    return math.ceil(max(SHORTEST, (lag - 1) / (RHAT_LIMIT - 1), wanted * lag))

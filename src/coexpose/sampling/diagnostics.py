@@ -3,9 +3,10 @@
 They equal those of arviz-stats, whose overhead on each call was most of a small model's run time.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from scipy import fft, special
@@ -74,10 +75,11 @@ def _normal_scores(values: Array) -> Array:
 
 
 def _rhat(chains: Array) -> float:
-    n, means = chains.shape[1], chains.mean(axis=1)
-    within = np.square(chains - means[:, None]).mean() * n / (n - 1)
+    """Of (chains, draws), or of (groups, chains, draws) with variances pooled over the groups."""
+    n, means = chains.shape[-1], chains.mean(axis=-1)
+    within = np.square(chains - means[..., None]).mean() * n / (n - 1)
     with np.errstate(all="ignore"):
-        return float(np.sqrt(means.var(ddof=1) / within + (n - 1) / n))
+        return float(np.sqrt(means.var(axis=-1, ddof=1).mean() / within + (n - 1) / n))
 
 
 def _size(chains: Array) -> float:
@@ -97,20 +99,108 @@ def _size(chains: Array) -> float:
     return float(chains.size / max(time, 1 / np.log10(chains.size)))
 
 
-def shortfall(trace: Array, ess: float) -> float:
-    """About how many times as long the run must be for this parameter; 1 or less once it passes."""
-    return max(ess / max(effective_size(trace), 1.0), (rhat(trace) - 1) / (RHAT_LIMIT - 1))
+@dataclass(frozen=True, eq=False)
+class Diagnostics:
+    """By parameter, of chains that sample one posterior. Each is found when it is asked for."""
+
+    traces: Mapping[str, Array]  # (chains, draws), of the parameters that vary
+    _sizes: dict[str, float] = field(default_factory=dict, init=False)
+    _rhats: dict[str, float] = field(default_factory=dict, init=False)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.traces)
+
+    def bulk_size(self, name: str) -> float:
+        if name not in self._sizes:
+            self._sizes[name] = effective_size(self.traces[name])
+        return self._sizes[name]
+
+    def rhat(self, name: str) -> float:
+        if name not in self._rhats:
+            self._rhats[name] = rhat(self.traces[name])
+        return self._rhats[name]
+
+    def tail_size(self, name: str) -> float:
+        return effective_size(self.traces[name], "tail")
+
+
+@dataclass(frozen=True, eq=False)
+class WithinCopies(Diagnostics):
+    """Of imputed copies, whose posteriors differ by design. Each after the `first` has one chain.
+
+    Effective sizes are summed. R-hat is the larger of the first copy's, and that between the two
+    halves of each later chain.
+    """
+
+    first: Diagnostics
+    draws: int  # in all the later chains, which a parameter that never moved there is worth
+
+    @classmethod
+    def of(cls, first: Diagnostics, later: Mapping[str, Array], labels: Labels) -> Self:
+        """`later` has a chain for each copy, as `side_by_side` gives."""
+        copies, length = next(iter(later.values())).shape[:2]
+        return cls(varying_parameters(later, labels), first, copies * length)
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*self.first.names, *self.traces]))
+
+    def bulk_size(self, name: str) -> float:
+        own = self.first.bulk_size(name) if name in self.first.traces else 0.0
+        if name not in self.traces:
+            return own + self.draws
+        return own + _size_about_own_means(_scores_within(self.traces[name]))
+
+    def tail_size(self, name: str) -> float:
+        own = self.first.tail_size(name) if name in self.first.traces else 0.0
+        if name not in self.traces:
+            return own + self.draws
+        trace = self.traces[name].astype(float)
+        ends = np.quantile(trace, [0.05, 0.95], axis=1, keepdims=True)
+        return own + min(_size_about_own_means(trace <= end) for end in ends)
+
+    def rhat(self, name: str) -> float:
+        found = [self.first.rhat(name)] if name in self.first.traces else []
+        if name in self.traces:
+            trace = self.traces[name].astype(float)
+            folded = np.abs(trace - np.median(trace, axis=1, keepdims=True))
+            for values in (trace, folded):
+                halves = np.stack(np.split(_halves(_scores_within(values)), 2), axis=1)
+                found.append(np.nan_to_num(_rhat(halves), nan=1.0, posinf=np.inf))
+        return float(max(found))
+
+
+def side_by_side(copies: Sequence[Mapping[str, Array]], labels: Labels) -> dict[str, Array]:
+    """The monitored draws, with the first chain of each copy as a chain, cut to one length."""
+    length = min(draws[next(iter(labels))].shape[1] for draws in copies)
+    return {name: np.stack([draws[name][0, :length] for draws in copies]) for name in labels}
+
+
+def _scores_within(chains: Array) -> Array:
+    return np.array([_normal_scores(chain) for chain in chains])
+
+
+def _size_about_own_means(chains: Array) -> float:
+    centred = chains - chains.mean(axis=1, keepdims=True)
+    return effective_size(centred, "mean") if np.ptp(centred) > 1e-9 else chains.size
 
 
 def worst_shortfall(
-    traces: Mapping[str, Array], ess: float, suspects: tuple[str, ...]
+    diagnostics: Diagnostics, ess: float, suspects: tuple[str, ...]
 ) -> tuple[float, tuple[str, ...]]:
-    """The largest shortfall, and the parameters to look at first next time.
+    """About how many times as long the chains must be, and the suspects for next time.
 
-    The others are not examined while one of the `suspects` still fails, which keeps
-    checks cheap in models with thousands of parameters.
+    It is 1 or less once they all pass. The others are not examined while one of the `suspects`
+    still fails, which keeps checks cheap in models with thousands of parameters.
     """
-    found = {name: shortfall(traces[name], ess) for name in suspects if name in traces}
+
+    def shortfall(name: str) -> float:
+        too_few = ess / max(diagnostics.bulk_size(name), 1.0)
+        return max(too_few, (diagnostics.rhat(name) - 1) / (RHAT_LIMIT - 1))
+
+    names = diagnostics.names
+    found = {name: shortfall(name) for name in suspects if name in names}
     if max(found.values(), default=0.0) <= 1:
-        found |= {name: shortfall(t, ess) for name, t in traces.items() if name not in found}
+        found |= {name: shortfall(name) for name in names if name not in found}
     return max(found.values(), default=0.0), tuple(sorted(found, key=found.__getitem__)[-4:])

@@ -2,8 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from contextlib import contextmanager
 from typing import Any
 
 from numba.core import event
@@ -12,22 +11,9 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 Update = Callable[[float, str], None]
 
-_CHECKING = ContextVar("checking", default=False)
 
-
-class _ChecksPassed(BaseException):
-    """Ends a method that `checks_only` started."""
-
-
-@contextmanager
-def checks_only() -> Iterator[None]:
-    """Leave the block at the first progress bar: a method has checked its input by then."""
-    token = _CHECKING.set(True)
-    try:
-        with suppress(_ChecksPassed):
-            yield
-    finally:
-        _CHECKING.reset(token)
+def silent(share: float, status: str) -> None:
+    """The `Update` of work that shows no progress."""
 
 
 class _CompileNotice(event.Listener):
@@ -49,10 +35,8 @@ class _CompileNotice(event.Listener):
 @contextmanager
 def progress_bar(title: str, progress: bool | None) -> Iterator[Update]:
     """Yield `update(share done, status)`. By default the bar shows in terminals and notebooks."""
-    if _CHECKING.get():
-        raise _ChecksPassed
     if progress is False:
-        yield lambda share, status: None
+        yield silent
         return
     console = Console(stderr=True)
     shown = progress or console.is_terminal or console.is_jupyter

@@ -3,9 +3,11 @@
 import hashlib
 import json
 import os
+import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,10 +15,12 @@ from coexpose import __version__
 from coexpose.arrays import Array
 from coexpose.errors import InputError
 from coexpose.storage.atomic import write_atomically
-from coexpose.storage.migrations import migrate
 from coexpose.storage.records import rebuild, take_apart
+from coexpose.storage.schema import FORMAT_VERSION
 
-FORMAT_VERSION = 4
+T = TypeVar("T")
+
+_LONGEST_NAME = 120
 _STACKED_BELOW = 100_000  # bytes; stacking makes a copy
 
 
@@ -25,6 +29,7 @@ def write_record(path: str | os.PathLike[str], value: Any, kind: str) -> None:
     import xarray as xr
 
     outline, arrays = take_apart(value)
+    arrays = _named_by_place(outline, arrays)
     text = json.dumps(outline)
     attributes = {
         "format": f"coexpose {kind}",
@@ -37,17 +42,45 @@ def write_record(path: str | os.PathLike[str], value: Any, kind: str) -> None:
     write_atomically(path, bytes(content), private=True)
 
 
-def read_record(path: str | os.PathLike[str], kind: str, holds: type = object) -> Any:
-    """Open a file that `write_record` wrote, which `holds` a value of that class."""
+@dataclass(frozen=True)
+class File:
+    """What `write_record` wrote, in this format or an earlier one."""
+
+    path: Path
+    kind: str
+    version: int
+    outline: str  # JSON
+    arrays: dict[str, Array]
+
+    def rebuilt(self, outline: Any, expected: type[T] | Any) -> T:
+        """The value of an `outline` in today's format, which must be of the `expected` class."""
+        try:
+            value = rebuild(outline, self.arrays)
+        except (KeyError, TypeError) as error:
+            raise InputError(
+                f"{self.path} holds a part that this version does not know ({error}). Upgrade "
+                "coexpose."
+            ) from error
+        if not isinstance(value, expected):
+            raise _damaged(self.path, self.kind)
+        return value
+
+
+def _damaged(path: Path, kind: str) -> InputError:
+    return InputError(
+        f"{path} is not a whole coexpose {kind}: it is another kind of file, or it was cut short "
+        "or damaged. Restore it from a copy, or run the analysis again."
+    )
+
+
+def read_file(path: str | os.PathLike[str], kind: str) -> File:
+    """Read a `kind` of file, and check that it is whole."""
     import xarray as xr
 
     source = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises for an unknown ~user)
     if not source.is_file():
         raise InputError(f"There is no file {source}. Check the path.")
-    damaged = InputError(
-        f"{source} is not a whole coexpose {kind}: it is another kind of file, or it was cut short "
-        "or damaged. Restore it from a copy, or run the analysis again."
-    )
+    damaged = _damaged(source, kind)
     try:
         # Given a path, HDF5 would ask for a lock that a viewer or a notebook may hold.
         with (
@@ -62,7 +95,7 @@ def read_record(path: str | os.PathLike[str], kind: str, holds: type = object) -
                     f"({file.attrs['written_by']}); this one reads up to format {FORMAT_VERSION}. "
                     "Upgrade coexpose."
                 )
-            text = file.attrs["outline"]
+            version, text = int(file.attrs["format_version"]), file.attrs["outline"]
             arrays = _unstacked(file.variables)
             if file.attrs["sha256"] != _digest(text, arrays):
                 raise damaged
@@ -76,15 +109,32 @@ def read_record(path: str | os.PathLike[str], kind: str, holds: type = object) -
         ) from error
     except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise damaged from error
-    try:
-        value = rebuild(json.loads(text, object_hook=migrate), arrays)
-    except (KeyError, TypeError) as error:
-        raise InputError(
-            f"{source} holds a part that this version does not know ({error}). Upgrade coexpose."
-        ) from error
-    if not isinstance(value, holds):
-        raise damaged
-    return value
+    return File(source, kind, version, text, arrays)
+
+
+def _named_by_place(outline: Any, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    """The arrays under names such as cohort.outcome.values. The outline is changed to match."""
+    names: dict[str, str] = {}
+    named: dict[str, Array] = {}
+
+    def visit(part: Any, place: str) -> None:
+        match part:
+            case {"array": key}:
+                if key not in names:
+                    # A dict's keys may be any text, and a variable's name may not.
+                    name = re.sub(r"[^\w.]", "_", place, flags=re.ASCII)[1:_LONGEST_NAME] or "value"
+                    names[key] = f"{name}_{key}" if name in named else name
+                    named[names[key]] = arrays[key]
+                part["array"] = names[key]
+            case {"fields": items} | {"dict": items}:
+                for key, item in items.items():
+                    visit(item, f"{place}.{key}")
+            case list():
+                for position, item in enumerate(part):
+                    visit(item, f"{place}.{position}")
+
+    visit(outline, "")
+    return named
 
 
 def _stacked(arrays: Mapping[str, Array]) -> dict[str, tuple[list[str], Array, dict[str, str]]]:

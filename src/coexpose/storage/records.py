@@ -10,36 +10,48 @@ from typing import Any, TypeVar, dataclass_transform
 import numpy as np
 
 from coexpose.arrays import Array
+from coexpose.storage.schema import attributes_of
 
 T = TypeVar("T")
 _CLASSES: dict[str, type] = {}
 _NAMES: dict[type, str] = {}
+_ATTRIBUTES: dict[str, Mapping[str, str]] = {}  # by kind: from each saved field to its attribute
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
-def record(name: str) -> Callable[[type[T]], type[T]]:
-    """Make a class a frozen dataclass that is saved under `name`.
+def record(kind: str, attributes: Mapping[str, str] | None = None) -> Callable[[type[T]], type[T]]:
+    """Make a class a frozen dataclass that is saved as a `kind` of record.
 
     Fields hold None, numbers, text, arrays, records, and tuples or text-keyed dicts of these.
-    `name` and the field names are part of the file format.
+    Their names in a file are those of `schema.py`, or else the keys of `attributes`, or else their
+    own.
     """
 
     def register(cls: type[T]) -> type[T]:
         inherits_repr = cls.__repr__ is not object.__repr__
         cls = dataclasses.dataclass(frozen=True, eq=False, repr=not inherits_repr)(cls)
-        return named_record(name)(cls)
+        return named_record(kind, attributes)(cls)
 
     return register
 
 
-def named_record(name: str) -> Callable[[type[T]], type[T]]:
+def named_record(
+    kind: str, attributes: Mapping[str, str] | None = None
+) -> Callable[[type[T]], type[T]]:
     """Let a `NamedTuple`, which Numba can read, be saved as a record is."""
 
     def register(cls: type[T]) -> type[T]:
-        _CLASSES[name], _NAMES[cls] = cls, name
+        _CLASSES[kind] = cls
+        _NAMES[cls] = kind
+        _ATTRIBUTES[kind] = attributes_of(kind) or attributes or _own_names(cls)
         return cls
 
     return register
+
+
+def _own_names(cls: Any) -> dict[str, str]:
+    names = getattr(cls, "_fields", None) or [field.name for field in dataclasses.fields(cls)]
+    return {name: name for name in names}
 
 
 def take_apart(value: Any) -> tuple[Any, dict[str, Array]]:
@@ -57,9 +69,11 @@ def take_apart(value: Any) -> tuple[Any, dict[str, Array]]:
             # Sums round differently in the other layout, which would change tables' last digits.
             return {"array": key, "order": "F"} if np.isfortran(part) else {"array": key}
         if type(part) in _NAMES:
-            names = getattr(part, "_fields", None) or [f.name for f in dataclasses.fields(part)]
-            fields = {name: outline(getattr(part, name)) for name in names}
-            return {"record": _NAMES[type(part)], "fields": fields}
+            kind = _NAMES[type(part)]
+            fields = {
+                field: outline(getattr(part, own)) for field, own in _ATTRIBUTES[kind].items()
+            }
+            return {"record": kind, "fields": fields}
         if isinstance(part, Mapping):
             if not all(isinstance(key, str) for key in part):  # JSON would turn them into text
                 raise TypeError("a record's dict must have text for its keys")
@@ -84,8 +98,11 @@ def rebuild(outline: Any, arrays: Mapping[str, Array]) -> Any:
             return arrays[key]
         case {"text": text}:
             return np.array(text, dtype=object)
-        case {"record": name, "fields": fields}:
-            return _CLASSES[name](**rebuild({"dict": fields}, arrays))
+        case {"record": kind, "fields": fields}:
+            attributes = _ATTRIBUTES[kind]
+            if stray := fields.keys() ^ attributes.keys():
+                raise KeyError(f"{kind}.{min(stray)}")
+            return _CLASSES[kind](**{attributes[k]: rebuild(v, arrays) for k, v in fields.items()})
         case {"dict": items}:
             return {key: rebuild(item, arrays) for key, item in items.items()}
         case list():

@@ -1,8 +1,10 @@
 """What a Bayesian fit needs in order to honour a survey."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
@@ -34,6 +36,7 @@ def tempered(cohort: Cohort, design_effect: float) -> Cohort:
         cohort,
         frequency=Variable(name, weights),
         whole=cohort.whole or cohort,
+        tempered=True,
         weights=None,
         strata=None,
         psu=None,
@@ -44,13 +47,17 @@ def tempered(cohort: Cohort, design_effect: float) -> Cohort:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class WeightedFit(MixtureFit):
-    """The fit of a method under `surveying`. Its tables pass their draws through `by_design`."""
+    """Of a Bayesian method that takes a survey. Its tables pass their draws to `by_design`."""
 
     design_effect: float | None = None  # by which a survey's likelihood was tempered
 
     @abstractmethod
     def draws_at(self, z: Array, x: Array | None = None) -> Draws:
         """`response`, as the posterior has it."""
+
+    def attributes_among(self, copies: Sequence[Self]) -> dict[str, Any]:
+        effects = [copy.design_effect for copy in copies if copy.design_effect is not None]
+        return {"design_effect": float(np.mean(effects)) if effects else None}
 
     def likelihood(self, cohort: Cohort) -> Family:
         """The outcome's family, with this fit's link and dispersion."""

@@ -49,13 +49,12 @@ def plain_likelihood(working, theta):
     subjects=st.booleans(),
     r=st.lists(st.one_of(st.just(0.0), st.floats(0.01, 50)), min_size=3, max_size=3),
     variances=st.lists(st.floats(0.01, 100), min_size=2, max_size=2),
-    roughness=st.sampled_from([0.0, 0.15, 1.0]),
 )
-def test_the_dense_likelihood_is_the_plain_one(seed, subjects, r, variances, roughness):
+def test_the_dense_likelihood_is_the_plain_one(seed, subjects, r, variances):
     working, theta = working_model(seed, 30, subjects), np.array([*r, *variances])
     z = working.z
-    plain = plain_kernel(theta[:3], roughness, z)
-    np.testing.assert_allclose(kernel(theta, roughness, z, z), plain, atol=1e-12)
+    plain = plain_kernel(theta[:3], 0.0, z)
+    np.testing.assert_allclose(kernel(theta, z, z), plain, atol=1e-12)
     plain = plain_likelihood(working, theta)
     assert dense_likelihood(working, theta)[0] == pytest.approx(plain)
 

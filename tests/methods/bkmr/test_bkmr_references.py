@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import coexpose as cx
-from coexpose.methods.bkmr.surfaces import KernelSurface
+from coexpose.methods.bkmr.surfaces import Observations, draw_surface
 
 ESS = 300
 SELECTIONS = {"component-wise": "component", "hierarchical": "hierarchical", "none": "none"}
@@ -70,16 +70,17 @@ def test_given_the_same_draws_the_surface_is_the_same(reference, simulated):
     peer, table = reference("bkmr_postprocessing_fixed_draws"), simulated("sim_h2")
     draws = {name: np.array(values) for name, values in peer["draws"].items()}
     z, x = table.filter(regex="^z").to_numpy(), table.filter(regex="^w").to_numpy()
-    surface = KernelSurface(
-        z.T.copy(),
-        np.ones(len(z)),
-        np.empty(0, np.int64),
-        np.column_stack([draws["r"], draws["lambda"], np.zeros(5)]),
-        np.sqrt(draws["sigma2"]),
-        table["y"].to_numpy() - draws["beta"] @ x.T,
-        pairs=500,
-        seed=1,
+    seen = Observations(
+        z=z.T.copy(),
+        precision=np.ones(len(z)),
+        subject=np.empty(0, np.int64),
+        targets=table["y"].to_numpy() - draws["beta"] @ x.T,
+        r=draws["r"],
+        variances=draws["lambda"],
+        subject_variances=np.zeros(5),
+        sigmas=np.sqrt(draws["sigma2"]),
     )
+    surface = draw_surface(seen, pairs=500, seed=1)
     h, expected = surface.at(z[:20]), peer["exact"]["h_first20"]
     np.testing.assert_allclose(h.mean(axis=0), expected["est"], atol=1e-6)
     np.testing.assert_allclose(h.std(axis=0), expected["sd"], rtol=0.2)

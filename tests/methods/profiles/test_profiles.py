@@ -58,7 +58,10 @@ def test_the_density_of_a_profile_with_blanks():
 
 def test_information_criteria_follow_their_definitions():
     logs = np.random.default_rng(1).normal(-2, 0.3, (50, 1, 20))
-    density, row = np.log(np.exp(logs).mean(axis=0)), information_criteria(logs, ["a"]).loc["a"]
+    density, row = (
+        np.log(np.exp(logs).mean(axis=0)),
+        information_criteria(logs, ["a"]).render().loc["a"],
+    )
     assert row["waic"] == pytest.approx(-2 * (density - logs.var(axis=0, ddof=1)).sum())
     assert row["dic"] == pytest.approx((2 * density - 4 * logs.mean(axis=0)).sum())
 

@@ -1,41 +1,35 @@
 """`bkmr`: check the request, run the chains, and keep what the tables need."""
 
 import warnings
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Literal, Unpack
 
 import numpy as np
 
-from coexpose.anova.fit import Effects, choose_effects
+from coexpose.anova.fit import Effects
 from coexpose.anova.variance import weighting
-from coexpose.composite import splitting
-from coexpose.data.cohort import Cohort, Family
-from coexpose.data.study import Study, cohort_of
-from coexpose.errors import CoexposeWarning, InputError, check_choice
-from coexpose.imputation import imputing
+from coexpose.data.cohort import Cohort
+from coexpose.data.study import Study
+from coexpose.driver.fitting import Imputations, fit_study
+from coexpose.driver.specification import Sampling, SamplingSpecification, register
+from coexpose.errors import CoexposeWarning, InputError
 from coexpose.memory import check_memory
 from coexpose.methods.bkmr.fit import BkmrFit
 from coexpose.methods.bkmr.model import model_of
+from coexpose.methods.bkmr.options import BkmrOptions
 from coexpose.methods.bkmr.prior import BkmrPrior, Selection, density_of, groups_of, resolve
 from coexpose.methods.bkmr.response import surface_of
 from coexpose.methods.bkmr.route import DENSE_ROWS, ERROR_LIMIT
-from coexpose.methods.bkmr.sampler import BkmrSampler
+from coexpose.methods.bkmr.sampler import BkmrSampler, approximation_error
 from coexpose.regression.separation import separation_notes
-from coexpose.regression.variance import Variance, check_variance
-from coexpose.sampling.chains import ChainOptions, run_chains
+from coexpose.regression.variance import Variance
 from coexpose.sampling.posterior import Posterior
-from coexpose.survey import surveying
+from coexpose.sampling.run import ChainOptions
 
-FAMILIES: tuple[Family, ...] = ("gaussian", "binomial", "poisson", "negbin", "survival")
-FEATURES = ("entry", "offset", "subject", "frequency")
 MOST_EXPOSURES = 200
 MOST_EXACT_ROWS = 5_000
 
 
-@splitting
-@imputing()
-@surveying
 def bkmr(
     study: Study,
     selection: Selection | None = None,
@@ -45,10 +39,11 @@ def bkmr(
     effects: Effects | None = None,
     variance: Variance = None,
     exact: bool = False,
+    imputations: Imputations = None,
     seed: int | None = None,
     jobs: int | None = None,
     progress: bool | None = None,
-    **options: Unpack[ChainOptions],
+    **chains: Unpack[ChainOptions],
 ) -> BkmrFit:
     """Fit a smooth response to all the exposures together, and find which of them matter.
 
@@ -63,66 +58,96 @@ def bkmr(
         variance: Left out, rows are weighted where a continuous outcome's variances are unequal.
             "constant" turns that off, and so does `prior="bkmr"`.
         exact: Use the exact likelihood, even where a checked approximation is faster.
-        seed, jobs, progress, options: As for every sampler.
+        imputations: For non-detects and imputed blanks: how many completed copies to pool (10
+            unless given), or a list of completed tables.
+        seed: One seed gives one result. Left out, one is drawn, and the fit records it.
+        jobs: How many cores to use. Left out, all of them.
+        progress: Show a progress bar. Left out, it shows in terminals and notebooks.
+        **chains: `ess` (400), `chains` (4), `warmup`, `draws`, `max_draws`, `max_time` in seconds,
+            and a `checkpoint` file. Left out, the chains run until they converge.
 
     Returns:
         A fit with every effect table, and inclusion probabilities in `importance()`.
+
+    Example:
+        >>> metals = ["lead", "cadmium", "selenium"]
+        >>> study = cx.Study(cx.demo_cohort(), "sbp", metals, ["age", "sex"], log=metals)
+        >>> table = cx.bkmr(study, seed=1).importance()
     """
-    as_in_r = prior == "bkmr"
-    cohort, prior, selection = cohort_of(study), resolve(prior), selection or "component"
-    cohort.require("bkmr", FAMILIES, FEATURES)
-    check_choice("selection", selection, ["component", "hierarchical", "none"])
-    check_choice("link", link, [None, "logit", "probit"])
-    check_choice("exact", exact, [True, False])
-    check_variance(variance)
-    effects = choose_effects(effects, options.get("relay"), as_in_r=as_in_r)
-    if link and cohort.family != "binomial":
-        raise InputError(
-            f"link={link!r} is for a binary outcome, and {cohort.outcome.name!r} is "
-            f"{cohort.family}. Leave `link` out."
+    specification = Bkmr(
+        selection=selection, link=link, prior=prior, effects=effects, variance=variance, exact=exact
+    )
+    return fit_study(specification, study, imputations, seed, jobs, progress, **chains)
+
+
+@register
+@dataclass(frozen=True, kw_only=True)
+class Bkmr(BkmrOptions, SamplingSpecification):
+    name = "bkmr"
+    features = ("entry", "offset", "subject", "frequency")
+    prior_type = BkmrPrior
+    pseudo_posterior = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        resolve(self.prior)
+
+    def families(self) -> tuple[str, ...]:
+        return ("gaussian", "binomial", "poisson", "negbin", "survival")
+
+    @property
+    def on_usual_scale(self) -> bool:
+        return self.link != "probit"
+
+    def check(self, cohort: Cohort) -> None:
+        if self.link and cohort.family != "binomial":
+            raise InputError(
+                f"link={self.link!r} is for a binary outcome, and {cohort.outcome.name!r} is "
+                f"{cohort.family}. Leave `link` out."
+            )
+        _check_size(
+            cohort.n, len(cohort.names), gaussian=cohort.family == "gaussian", exact=self.exact
         )
-    _check_size(cohort.n, len(cohort.names), gaussian=cohort.family == "gaussian", exact=exact)
-    select, probit = selection != "none", link == "probit"
-    group = groups_of(cohort, selection)
-    precision, checks = weighting(cohort, "constant" if as_in_r else variance, options.get("relay"))
-    model = model_of(cohort, prior, precision, probit=probit)
-    doubts = (*separation_notes(cohort), *_repeats(cohort))
-    walked = model.family is None and len(model.working.subject) > 0
-    largest_r = prior.largest_r_for(cohort.family)
-    density = density_of(prior, group, select=select, subjects=walked, largest_r=largest_r)
-    sampler = partial(
-        BkmrSampler, cohort, model, density, grouped=selection == "hierarchical", exact=exact
-    )
-    posterior = run_chains(sampler(), seed=seed, jobs=jobs, progress=progress, **options)
-    error = _error(posterior)
-    stopped = options.get("max_time") or posterior.ending in ("max_draws", "interrupted")
-    if error and error > ERROR_LIMIT and not stopped:
-        # The chains found states that warm-up did not. Run again, in a basis that allows for them.
-        if relay := options.get("relay"):
-            relay.finished.pop()
-        options["checkpoint"] = None
-        finer = sampler(found=posterior.pooled("theta", 500))
-        posterior = run_chains(finer, seed=posterior.seed, jobs=jobs, progress=progress, **options)
-        error = _error(posterior)
-    surface, linear = surface_of(model, posterior)
-    fit = BkmrFit(
-        cohort=cohort,
-        posterior=replace(posterior, draws={k: posterior.draws[k] for k in posterior.labels}),
-        notes=(*doubts, *_notes(error)),
-        prior=prior,
-        selection=selection,
-        probit=probit,
-        h=surface,
-        linear=linear,
-        error=error,
-        precision=precision,
-        assumptions=checks,
-    )
-    return fit.with_effects(effects).warn_unless_converged()
+        groups_of(cohort, self.selection or "component")
 
+    def prepare(self, cohort: Cohort) -> Sampling:
+        prior, as_in_r = resolve(self.prior), self.prior == "bkmr"
+        selection, probit = self.selection or "component", self.link == "probit"
+        precision, checks = weighting(cohort, "constant" if as_in_r else self.variance)
+        model = model_of(cohort, prior, precision, probit=probit)
+        doubts = (*separation_notes(cohort), *_repeats(cohort))
+        density = density_of(
+            prior,
+            groups_of(cohort, selection),
+            select=selection != "none",
+            subjects=model.family is None and len(model.working.subject) > 0,
+            largest_r=prior.largest_r_for(cohort.family),
+        )
+        sampler = BkmrSampler(
+            cohort, model, density, grouped=selection == "hierarchical", exact=self.exact
+        )
 
-def _error(posterior: Posterior) -> float | None:
-    return float(posterior.draws["error"]) if "error" in posterior.draws else None
+        def finish(posterior: Posterior) -> BkmrFit:
+            surface, linear = surface_of(model, posterior)
+            error = approximation_error(posterior)
+            fit = BkmrFit(
+                cohort=cohort,
+                posterior=replace(
+                    posterior, draws={k: posterior.draws[k] for k in posterior.labels}
+                ),
+                notes=(*doubts, *_notes(error)),
+                prior=prior,
+                selection=selection,
+                probit=probit,
+                h=surface,
+                linear=linear,
+                error=error,
+                precision=precision,
+                assumptions=checks,
+            )
+            return fit.with_effects(self.effects or ("selected" if as_in_r else "calibrated"))
+
+        return Sampling(sampler, finish)
 
 
 def _check_size(n: int, p: int, *, gaussian: bool, exact: bool) -> None:
@@ -144,8 +169,7 @@ def _check_size(n: int, p: int, *, gaussian: bool, exact: bool) -> None:
 def _repeats(cohort: Cohort) -> tuple[str, ...]:
     """The model reads identical outcomes at one exposure profile as an absence of noise."""
     counts = cohort.frequency
-    # A survey's weights arrive as fractional frequencies.
-    if counts is None or (counts.values % 1).any() or counts.values.max() < 2:
+    if counts is None or cohort.tempered or counts.values.max() < 2:
         return ()
     if len(np.unique(cohort.z, axis=0)) < cohort.n:
         return ()

@@ -50,7 +50,7 @@ class AtRows(Collapsed):
         """The upper triangular root of h's prior covariance."""
         z, theta = self.working.z, np.r_[self.theta[:-2], 1.0, 0.0]
         roots = np.full(z.shape[1], JITTER**-0.5)
-        matrix = covariance(z, roots, np.empty(0, np.int64), theta, 0.0)
+        matrix = covariance(z, roots, np.empty(0, np.int64), theta[:-2], theta[-2], 0.0)
         factorise(matrix)
         return np.triu(matrix) * np.sqrt(JITTER * self.theta[-2])
 

@@ -14,22 +14,16 @@ _TAYLOR = tuple(1 / math.factorial(k) for k in range(11, -1, -1))
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _kernel_row(r: Array, roughness: float, point: Array, z: Array, start: int, out: Array) -> None:
-    """The kernel between `point` and the columns of `z` from `start` on.
-
-    It is exp(-sum of r_j ((1 - w) d_j^2 + 2 w |d_j|)) for a `roughness` w. The model's w is 0, and
-    only fits that were saved in formats 2 and 3 hold another.
-    """
+def _kernel_row(r: Array, point: Array, z: Array, start: int, out: Array) -> None:
+    """exp(-sum of r_j d_j^2), between `point` and the columns of `z` from `start` on."""
     for k in range(len(out)):
         out[k] = 0.0
     for j in range(len(z)):
         if r[j] > 0:
             here, others = point[j], z[j, start:]
-            smooth, rough = r[j] * (1 - roughness), 2 * r[j] * roughness
+            weight = r[j]
             for k in range(len(out)):
-                out[k] += smooth * (others[k] - here) ** 2
-            for k in range(len(out) if rough > 0 else 0):
-                out[k] += rough * abs(others[k] - here)
+                out[k] += weight * (others[k] - here) ** 2
     # Numba's exp is not vectorised. This one is, and is good to 1e-13.
     for k in range(len(out)):
         x, value = min(out[k], 40.0) / -128, 0.0
@@ -41,27 +35,29 @@ def _kernel_row(r: Array, roughness: float, point: Array, z: Array, start: int, 
 
 
 @njit(cache=True, nogil=True)
-def kernel(r: Array, roughness: float, first: Array, second: Array) -> Array:
+def kernel(r: Array, first: Array, second: Array) -> Array:
     """(m, n) between the columns of `first` (p, m) and of `second` (p, n)."""
     matrix = np.empty((first.shape[1], second.shape[1]))
     for i in range(len(matrix)):
-        _kernel_row(r, roughness, first[:, i], second, np.int64(0), matrix[i])
+        _kernel_row(r, first[:, i], second, np.int64(0), matrix[i])
     return matrix
 
 
 @njit(cache=True, nogil=True)
-def covariance(z: Array, roots: Array, subject: Array, theta: Array, roughness: float) -> Array:
+def covariance(
+    z: Array, roots: Array, subject: Array, r: Array, variance: float, subject_variance: float
+) -> Array:
     """The upper triangle of I + R (lambda K + lambda_subject J) R, for R = diag(roots)."""
-    p, n = z.shape
+    n = z.shape[1]
     matrix = np.empty((n, n))
     for i in range(n):
         row, later = matrix[i, i:], roots[i:]
-        _kernel_row(theta, roughness, z[:, i], z, i, row)
-        scale = theta[p] * roots[i]
+        _kernel_row(r, z[:, i], z, i, row)
+        scale = variance * roots[i]
         for k in range(len(row)):
             row[k] *= scale * later[k]
         if len(subject):
-            shared, others = theta[p + 1] * roots[i], subject[i:]
+            shared, others = subject_variance * roots[i], subject[i:]
             for k in range(len(row)):
                 row[k] += shared * later[k] * (others[k] == others[0])
         row[0] += 1
@@ -77,7 +73,7 @@ def dense_likelihood(working: Working, theta: Array) -> tuple[float, Array, Arra
     roots, white, normal = np.empty(n), np.empty((size, n)), np.zeros((size, size))
     for i in range(n):
         roots[i] = np.sqrt(working.weights[i])
-    factor = covariance(working.z, roots, working.subject, theta, 0.0)
+    factor = covariance(working.z, roots, working.subject, theta[:-2], theta[-2], theta[-1])
     if not factorise(factor):
         return -np.inf, normal, factor, white
     for a in range(size):

@@ -1,28 +1,31 @@
 """A fitted kernel machine regression."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from coexpose.anova.calibration import Selecting
-from coexpose.anova.fit import SelectingFit, weighted
+from coexpose.anova.fit import SelectingFit, weighted, with_selection
 from coexpose.anova.likelihood import Data
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
-from coexpose.errors import InputError
+from coexpose.methods.bkmr import words
 from coexpose.methods.bkmr.model import likelihood_of
 from coexpose.methods.bkmr.prior import BkmrPrior, Selection, groups_of
 from coexpose.methods.bkmr.route import ERROR_LIMIT
-from coexpose.methods.bkmr.surfaces import BasisSurface, KernelSurface
-from coexpose.methods.bkmr.words import methods_paragraph
+from coexpose.methods.bkmr.surfaces import BasisSurface, Surface
 from coexpose.numerics.estimates import Draws
 from coexpose.numerics.families import Family, NegativeBinomial
 from coexpose.results.fit import Exhibit
+from coexpose.results.labelled import Labelled, value_rows
 from coexpose.results.standardisation import Link
-from coexpose.results.tables import Scale
+from coexpose.results.tables import table
+from coexpose.scales import Scale
 from coexpose.storage.records import record
 
 
@@ -31,11 +34,9 @@ class BkmrFit(SelectingFit):
     prior: BkmrPrior
     selection: Selection
     probit: bool
-    h: KernelSurface | BasisSurface
+    h: Surface
     linear: Array  # (draws, terms + 1) the intercept and covariates that go with h's draws
     error: float | None  # SD of the log-likelihood's error, where it is approximate
-    # Formats 1 to 3 had a slope shared by all exposures, as the last column of `linear`.
-    shared_slope: float = 0.0  # its prior SD, in standard errors
 
     @property
     def method(self) -> str:
@@ -76,14 +77,8 @@ class BkmrFit(SelectingFit):
         return float(np.median(self.chains.pooled(parameter)))
 
     def selected_at(self, z: Array, x: Array | None) -> Array:
-        if isinstance(self.h, BasisSurface) and self.h.beyond is None:
-            self._check_range(z, self.h.terms.nodes)
         values = self.h.at(z) + self.linear[:, :1]
-        if x is not None:
-            values += self.linear[:, 1 : 1 + x.shape[1]] @ x.T
-        if "shared_slope" in self.chains.draws:
-            values += np.outer(self.linear[:, -1], z.sum(axis=1))
-        return values
+        return values if x is None else values + self.linear[:, 1 : 1 + x.shape[1]] @ x.T
 
     def selecting(self) -> tuple[Data, Selecting]:
         cohort, sampled = self.cohort, self.chains.draws
@@ -95,7 +90,7 @@ class BkmrFit(SelectingFit):
             data = replace(data, subject=subject, subject_variance=self._median("subject_variance"))
         importance = self.importance()["importance"].to_numpy()
         selecting = partial(Selecting, importance=importance, curves=True, acting=self._acting())
-        if isinstance(self.h, KernelSurface):
+        if not isinstance(self.h, BasisSurface):
             values = self.selected_at(cohort.z, cohort.x)
             each = sparse.eye_array(len(values), format="csr")
             return data, selecting(each, lambda rows: values[:, rows])
@@ -115,49 +110,53 @@ class BkmrFit(SelectingFit):
         included = "group" if self.selection == "hierarchical" else "included"
         return float(self.chains.pooled(included).mean(axis=0) @ np.sqrt(sizes))
 
-    def _check_range(self, z: Array, nodes: Array) -> None:
-        outside = (z < nodes[:, 0]) | (z > nodes[:, -1])
-        if outside.any():
-            row, j = np.argwhere(outside)[0]
-            raise InputError(
-                f"{self.cohort.names[j]!r} = {self.cohort.original(j, z[row, j]):.4g} is far "
-                "outside the values that were observed, and this fit, saved by an earlier version, "
-                "holds the response only near its data. Use a value nearer to them, or fit again."
-            )
+    def attributes_among(self, copies: Sequence[Self]) -> dict[str, Any]:
+        settings = {"prior": self.prior, "selection": self.selection}
+        return settings | super().attributes_among(copies)
 
-    def importance(self) -> pd.DataFrame:
+    @table
+    def importance(self) -> Labelled:
+        """By exposure: `pip` beside its `prior_pip`, and with groups the group's own."""
         index = pd.Index(self.cohort.names, name="exposure")
         r = self.chains.pooled("r")
         if self.selection == "none":
             share = (r / r.sum(axis=1, keepdims=True)).mean(axis=0)
-            return pd.DataFrame({"importance": share, "selected": True}, index)
+            return value_rows(index, importance=share, selected=np.ones(len(index), bool))
         pip, group = (r > 0).mean(axis=0), groups_of(self.cohort, self.selection)
         sizes = np.bincount(group)
         a, b = self.prior.inclusion_for(len(sizes))
-        table = pd.DataFrame({"importance": pip, "selected": pip > 0.5, "pip": pip}, index)
-        table["prior_pip"] = a / (a + b) / sizes[group]
-        if self.selection == "hierarchical":
-            table["group"] = np.array(list(self.cohort.groups))[group]
-            table["group_pip"] = self.chains.pooled("group").mean(axis=0)[group]
-            table["conditional_pip"] = table["pip"] / table["group_pip"]
-        return table
+        rows = value_rows(index, importance=pip, pip=pip, prior_pip=a / (a + b) / sizes[group])
+        if self.selection == "component":
+            return rows.then(with_selection)
+        rows = rows.with_columns(
+            group=np.array(list(self.cohort.groups))[group],
+            group_pip=self.chains.pooled("group").mean(axis=0)[group],
+        )
+        return rows.then(with_selection).then(_with_conditional_pip)
 
-    def coefficients(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
-        names = {"beta": self.cohort.terms, "shared_slope": ("(slope shared by all exposures)",)}
-        sampled = [name for name in names if name in self.chains.draws]
-        draws = np.column_stack([self.chains.pooled("r")[:, :0], *map(self.chains.pooled, sampled)])
-        terms = [term for name in sampled for term in names[name]]
+    @property
+    def terms(self) -> tuple[str, ...]:
+        """The rows of `coefficients`."""
+        return self.cohort.terms
+
+    def coefficient_draws(self) -> Array:
         # Only the draws that go with h's allow for what was done after the chains.
         if self.discrepancy is not None:
-            draws = (self.linear + self.discrepancy.linear)[:, 1:]
-        elif self.design_effect is not None or self.h.is_rough:
-            draws = self.linear[:, 1 : 1 + len(terms)]
-        return self.term_table(self.by_design(Draws(draws)), terms, level, scale)
+            return (self.linear + self.discrepancy.linear)[:, 1:]
+        if self.design_effect is not None:
+            return self.linear[:, 1:]
+        return self.chains.pooled("beta") if self.cohort.terms else self.chains.pooled("r")[:, :0]
+
+    @table
+    def coefficients(self, *, level: float = 0.95, scale: Scale = "link") -> Labelled:
+        """By term: the covariates."""
+        estimate = self.by_design(Draws(self.coefficient_draws()))
+        return self.term_rows(estimate, self.terms, level, scale)
 
     def diagnostics(self) -> pd.DataFrame:
         """Where h is in a basis, `approximation_error` is the SD of the log-likelihood's error."""
-        table = super().diagnostics()
-        return table if self.error is None else table.assign(approximation_error=self.error)
+        shown = super().diagnostics()
+        return shown if self.error is None else shown.assign(approximation_error=self.error)
 
     def importance_exhibit(self) -> Exhibit:
         caption = (
@@ -169,8 +168,22 @@ class BkmrFit(SelectingFit):
         return replace(super().importance_exhibit(), caption=caption)
 
     def exhibits(self) -> list[Exhibit]:
-        bare = not {"beta", "shared_slope"} & self.chains.draws.keys()
-        return [e for e in super().exhibits() if not (bare and e.name == "coefficients")]
+        return [e for e in super().exhibits() if self.terms or e.name != "coefficients"]
 
     def methods_paragraph(self) -> str:
-        return methods_paragraph(self) + self.design_words()
+        sampled = self.chains.labels
+        sentences = [
+            *words.model_words(self.cohort, self.prior, sampled, probit=self.probit),
+            words.selection_words(self.cohort, self.prior, self.selection),
+            self.effects_words(),
+            self.variance_words(),
+            *words.variance_words(self.cohort, self.prior, sampled),
+            words.approximation_words(self.error),
+            "Estimates are posterior means with equal-tailed intervals.",
+            self.status,
+        ]
+        return " ".join(filter(None, sentences)) + self.design_words()
+
+
+def _with_conditional_pip(shown: pd.DataFrame) -> pd.DataFrame:
+    return shown.assign(conditional_pip=shown["pip"] / shown["group_pip"])

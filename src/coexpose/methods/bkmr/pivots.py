@@ -22,7 +22,7 @@ CHUNK = 512  # rows at a time; the features of more would leave the cache
 
 def pivot_factor(theta: Array, pivots: Array) -> Array:
     """The upper triangular factor of the pivots' kernel."""
-    factor = kernel(theta, 0.0, pivots, pivots)
+    factor = kernel(theta, pivots, pivots)
     factor[np.diag_indices_from(factor)] += JITTER
     factorise(factor)
     return np.triu(factor)
@@ -30,7 +30,7 @@ def pivot_factor(theta: Array, pivots: Array) -> Array:
 
 def _features(theta: Array, pivots: Array, factor: Array, z: Array) -> Array:
     """(rows, rank), whose products approach the kernel."""
-    rows = kernel(theta, 0.0, z, pivots)
+    rows = kernel(theta, z, pivots)
     whiten_rows(factor, rows)
     return rows
 
@@ -77,13 +77,13 @@ def _extend(pool: Array, theta: Array, pivots: Array, least: float) -> Array:
         ranks = np.unique(((len(wanting) - 1) * np.linspace(0, 1, BATCH) ** 2).astype(int))
         batch = np.argsort(-left[wanting], kind="stable")[ranks]
         rows, known = pool.take(batch, axis=1), features[batch]
-        remaining = kernel(theta, 0.0, rows, rows) - known @ known.T
+        remaining = kernel(theta, rows, rows) - known @ known.T
         # Large remainders first: a small one may yet be covered by a row of the next batch.
         enough = max(least, left.max() / 30)
         factor, order, rank, _ = lapack.dpstrf(remaining.T, enough, lower=1, overwrite_a=1)
         chosen = order[:rank] - 1
         added = rows.take(chosen, axis=1)
-        more = kernel(theta, 0.0, pool, added) - features @ known[chosen].T
+        more = kernel(theta, pool, added) - features @ known[chosen].T
         whiten_rows(np.ascontiguousarray(factor[:rank, :rank].T), more)
         pivots, features = np.hstack([pivots, added]), np.hstack([features, more])
     return pivots

@@ -7,7 +7,13 @@ from coexpose.methods.bkmr.basis import Terms
 from coexpose.methods.bkmr.dense import JITTER
 from coexpose.methods.bkmr.model import Model
 from coexpose.methods.bkmr.route import spaced
-from coexpose.methods.bkmr.surfaces import Anchors, BasisSurface, KernelSurface
+from coexpose.methods.bkmr.surfaces import (
+    Anchors,
+    BasisSurface,
+    KernelSurface,
+    Observations,
+    draw_surface,
+)
 from coexpose.sampling.posterior import Posterior
 
 ANCHORS = 100
@@ -22,7 +28,7 @@ def surface_of(model: Model, posterior: Posterior) -> tuple[KernelSurface | Basi
         surface, beta = _given_outcome(model, posterior, states)
     else:
         surface, beta = _interpolated(model, posterior, 3 * states)
-    return surface, np.repeat(model.linear(beta), 2 * surface.pairs, axis=0)
+    return surface, np.repeat(model.linear(beta), 2 * surface.heights.shape[1], axis=0)
 
 
 def _in_basis(model: Model, posterior: Posterior, states: int) -> tuple[BasisSurface, Array]:
@@ -30,7 +36,13 @@ def _in_basis(model: Model, posterior: Posterior, states: int) -> tuple[BasisSur
     terms = Terms(draws["nodes"], draws["values"], draws["degrees"])
     thetas = posterior.pooled("theta", states)
     variances = posterior.pooled("sigma2", states) if model.family is None else np.ones(len(thetas))
-    beyond = Anchors(_anchors(model.working.z), thetas, np.sqrt(variances), posterior.seed)
+    beyond = Anchors(
+        _anchors(model.working.z),
+        thetas[:, :-2].copy(),
+        thetas[:, -2].copy(),
+        np.sqrt(variances),
+        posterior.seed,
+    )
     surface = BasisSurface(terms, model.scale * posterior.pooled("h", states), beyond)
     return surface, model.linear(posterior.pooled("columns", states))
 
@@ -47,9 +59,17 @@ def _given_outcome(model: Model, posterior: Posterior, states: int) -> tuple[Ker
     thetas, beta = posterior.pooled("theta", states), posterior.pooled("columns", states)
     sigmas = np.sqrt(posterior.pooled("sigma2", states))
     targets = model.scale * (working.border[-1] - beta @ working.border[:-1])
-    rows = (working.z, working.weights, working.subject)
-    surface = KernelSurface(*rows, thetas, sigmas, targets, pairs=2, seed=posterior.seed)
-    return surface, beta
+    seen = Observations(
+        z=working.z,
+        precision=working.weights,
+        subject=working.subject,
+        targets=targets,
+        r=thetas[:, :-2].copy(),
+        variances=thetas[:, -2],
+        subject_variances=thetas[:, -1],
+        sigmas=sigmas,
+    )
+    return draw_surface(seen, 2, posterior.seed), beta
 
 
 def _interpolated(model: Model, posterior: Posterior, states: int) -> tuple[KernelSurface, Array]:
@@ -57,7 +77,14 @@ def _interpolated(model: Model, posterior: Posterior, states: int) -> tuple[Kern
     z = posterior.draws.get("pivots", model.working.z)
     thetas, beta, h = (posterior.pooled(name, states) for name in ["theta", "columns", "h"])
     variances = posterior.pooled("sigma2", states) if model.family is None else 1.0
-    sigmas, targets = np.sqrt(variances * thetas[:, -2]), model.scale * h
-    thetas = np.column_stack([thetas[:, :-2], np.tile([1.0, 0.0], (len(thetas), 1))])
-    rows = (z, np.full(z.shape[1], 1 / JITTER), model.working.subject[:0])
-    return KernelSurface(*rows, thetas, sigmas, targets, pairs=1, seed=posterior.seed), beta
+    seen = Observations(
+        z=z,
+        precision=np.full(z.shape[1], 1 / JITTER),
+        subject=model.working.subject[:0],
+        targets=model.scale * h,
+        r=thetas[:, :-2].copy(),
+        variances=np.ones(len(thetas)),
+        subject_variances=np.zeros(len(thetas)),
+        sigmas=np.sqrt(variances * thetas[:, -2]),
+    )
+    return draw_surface(seen, 1, posterior.seed), beta

@@ -1,7 +1,9 @@
 """BKMR as the chain runner sees it: starts, blocks of steps, and tuning between rounds."""
 
+import copy
 from dataclasses import replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -12,10 +14,11 @@ from coexpose.methods.bkmr.model import Model
 from coexpose.methods.bkmr.outcome import Latent, Outcome, first_latent, refit_pseudo_data
 from coexpose.methods.bkmr.prior import Density
 from coexpose.methods.bkmr.proposals import evaluations, fit_proposals
-from coexpose.methods.bkmr.route import DENSE, Route, spaced
+from coexpose.methods.bkmr.route import DENSE, ERROR_LIMIT, Route, spaced
 from coexpose.methods.bkmr.steps import Chain, GaussianChain, LatentChain
 from coexpose.methods.bkmr.walk import Proposals
-from coexpose.sampling.chains import Sampler, Trace
+from coexpose.sampling.posterior import Posterior
+from coexpose.sampling.sampler import Sampler, Trace
 from coexpose.storage.records import record
 
 ROUGH_ROUNDS = 3  # of warm-up, on the cheap likelihood alone
@@ -45,11 +48,12 @@ class BkmrSampler(Sampler[State]):
         *,
         grouped: bool,
         exact: bool,
-        found: Array | None = None,
     ) -> None:
-        """`found` holds the thetas of an earlier run whose basis proved too coarse."""
-        self.model, self.density, self.found = model, density, found
-        self.aim = 0.0 if exact else routing.ERROR_AIM / (1 if found is None else 3)
+        self.model, self.density = model, density
+        self.found: Array | None = (
+            None  # the thetas of an earlier run whose basis proved too coarse
+        )
+        self.aim = 0.0 if exact else routing.ERROR_AIM
         self.labels = {"r": cohort.names, "included": cohort.names}
         if grouped:
             self.labels["group"] = tuple(cohort.groups)
@@ -196,6 +200,21 @@ class BkmrSampler(Sampler[State]):
         visited = spaced(np.vstack([s.visited for s in states]), routing.CHECKED_STATES)
         holder = vars(route.terms) if route.pivots is None else {"pivots": route.pivots}
         return {"error": np.array(route.error(visited)), **holder}
+
+    def refined(self, posterior: Posterior) -> Self | None:
+        """The chains may find states that warm-up did not. A second run's basis allows for them."""
+        error = approximation_error(posterior)
+        if error is None or error <= ERROR_LIMIT:
+            return None
+        finer = copy.copy(self)
+        finer.found = posterior.pooled("theta", 500)
+        finer.aim = self.aim / 3
+        return finer
+
+
+def approximation_error(posterior: Posterior) -> float | None:
+    """The SD of the log-likelihood's error. None where it is exact."""
+    return float(posterior.draws["error"]) if "error" in posterior.draws else None
 
 
 def _rerouted(state: State, route: Route, proposals: Proposals, guess: float | None) -> State:

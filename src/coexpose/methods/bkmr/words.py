@@ -1,11 +1,9 @@
 """The model that was fitted, in words for a paper."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Collection
 
-from coexpose.methods.bkmr.prior import groups_of
-
-if TYPE_CHECKING:
-    from coexpose.methods.bkmr.fit import BkmrFit
+from coexpose.data.cohort import Cohort
+from coexpose.methods.bkmr.prior import BkmrPrior, Selection, groups_of
 
 _OUTCOMES = {
     "gaussian": "normal errors",
@@ -20,29 +18,42 @@ def _gamma(pair: tuple[float, float]) -> str:
     return f"Gamma({pair[0]:g}, rate {pair[1]:g})"
 
 
-def methods_paragraph(fit: "BkmrFit") -> str:
-    cohort, prior, sampled = fit.cohort, fit.prior, fit.chains.labels
-    outcome = "a probit link" if fit.probit else _OUTCOMES[cohort.family]
+def model_words(
+    cohort: Cohort, prior: BkmrPrior, sampled: Collection[str], *, probit: bool
+) -> list[str]:
+    outcome = "a probit link" if probit else _OUTCOMES[cohort.family]
     least = 1 / prior.largest_r_for(cohort.family)
     slab = {
         "inverse-uniform": f"1/r ~ Uniform({least:g}, {prior.slab_limit:g})",
         "uniform": f"r ~ Uniform(0, {prior.slab_limit:g})",
         "gamma": f"r ~ {_gamma(prior.slab_gamma)}",
     }[prior.slab]
-    covariates = ", ".join(covariate.name for covariate in cohort.covariates)
-    flat = ["an intercept"] * ("intercept" in sampled) + [covariates] * bool(covariates)
-    sentences = [
+    flat = ["an intercept"] if "intercept" in sampled else []
+    if cohort.covariates:
+        flat.append(", ".join(covariate.name for covariate in cohort.covariates))
+    return [
         f"We fitted Bayesian kernel machine regression of {cohort.outcome.name} on "
         f"{len(cohort.names)} standardised exposures in {cohort.n:,} rows, with {outcome}.",
-        f"The model included {' and '.join(flat)}, with flat priors." * bool(flat),
+        f"The model included {' and '.join(flat)}, with flat priors." if flat else "",
         f"The exposure-response function had a Gaussian-kernel prior, with {slab} for each "
         f"exposure in the model and its variance lambda ~ {_gamma(prior.kernel_variance)}.",
-        _selection(fit),
-        _earlier_effects(fit) or fit.effects_words(),
-        fit.variance_words(),
     ]
+
+
+def selection_words(cohort: Cohort, prior: BkmrPrior, selection: Selection) -> str:
+    if selection == "none":
+        return "There was no variable selection."
+    a, b = prior.inclusion_for(groups_of(cohort, selection).max() + 1)
+    rate = f"with a Beta({a:g}, {b:g}) prior on the rate of inclusion"
+    if selection == "component":
+        return f"Exposures were selected one by one, {rate}."
+    return f"Groups were selected, {rate}, and one exposure within each selected group."
+
+
+def variance_words(cohort: Cohort, prior: BkmrPrior, sampled: Collection[str]) -> list[str]:
+    sentences = []
     if "sigma2" in sampled:
-        scaled = ", with the outcome scaled by its residual SD" * prior.scale_outcome
+        scaled = ", with the outcome scaled by its residual SD" if prior.scale_outcome else ""
         sentences.append(
             "Variances were relative to the residual variance, whose inverse was "
             f"{_gamma(prior.residual_precision)}{scaled}."
@@ -52,38 +63,13 @@ def methods_paragraph(fit: "BkmrFit") -> str:
             f"Each {cohort.subject.name} had a normal random intercept, with variance "
             f"~ {_gamma(prior.subject_variance)}."
         )
-    if fit.error is not None:
-        sentences.append(
-            f"The kernel had a low-rank approximation, fitted to the posterior; at the states "
-            f"visited, the log-likelihood's error had an SD of {fit.error:.2f}."
-        )
-    sentences += ["Estimates are posterior means with equal-tailed intervals.", fit.status]
-    return " ".join(filter(None, sentences))
+    return sentences
 
 
-def _selection(fit: "BkmrFit") -> str:
-    if fit.selection == "none":
-        return "There was no variable selection."
-    a, b = fit.prior.inclusion_for(groups_of(fit.cohort, fit.selection).max() + 1)
-    rate = f"with a Beta({a:g}, {b:g}) prior on the rate of inclusion"
-    if fit.selection == "component":
-        return f"Exposures were selected one by one, {rate}."
-    return f"Groups were selected, {rate}, and one exposure within each selected group."
-
-
-def _earlier_effects(fit: "BkmrFit") -> str:
-    """How a fit that was saved in formats 1 to 3 departed from the selecting posterior."""
-    sentences = []
-    if "shared_slope" in fit.chains.labels:
-        sentences.append(
-            "So that many weak effects count in the overall effect, effects were estimated, given "
-            "the selection, with one more linear slope shared by all exposures, whose normal prior "
-            f"had an SD of {fit.shared_slope:g} times the standard error of a single slope."
-        )
-    if fit.h.is_rough:
-        sentences.append(
-            "So that intervals allow for steep rises and steps, the kernel's roughness was "
-            "estimated given the selection, on a grid from 0 (Gaussian; prior probability 0.8) "
-            "to 1 (exponential)."
-        )
-    return " ".join(sentences)
+def approximation_words(error: float | None) -> str:
+    if error is None:
+        return ""
+    return (
+        "The kernel had a low-rank approximation, fitted to the posterior; at the states visited, "
+        f"the log-likelihood's error had an SD of {error:.2f}."
+    )

@@ -10,7 +10,7 @@ from coexpose.errors import check_choice
 from coexpose.methods.copula.biomarkers import Biomarkers, read_biomarkers
 from coexpose.methods.copula.fit import CopulaFit, sample
 from coexpose.methods.copula.prior import CopulaPrior, choose_prior
-from coexpose.sampling.chains import ChainOptions
+from coexpose.sampling.run import ChainOptions
 from coexpose.wording import listed
 
 

@@ -9,7 +9,7 @@ from coexpose.data.quantiles import published_quantiles
 from coexpose.methods.copula.biomarkers import Biomarkers
 from coexpose.methods.copula.predictive import Predictive
 from coexpose.numerics.estimates import Draws
-from coexpose.results.tables import estimate_table
+from coexpose.results.labelled import estimate_table
 
 MOST_ROWS = 5_000  # a larger table is judged on a random sample of its rows
 PERCENTILES = np.array([0.02, 0.05, *np.arange(0.1, 0.95, 0.1), 0.95, 0.98])

@@ -22,10 +22,12 @@ from coexpose.methods.copula.predictive import Predictive, chunks
 from coexpose.methods.copula.prior import CopulaPrior
 from coexpose.numerics.estimates import Draws
 from coexpose.results.fit import Exhibit, Fit
-from coexpose.results.tables import LINK_SCALES, Scale, add_note, estimate_table
-from coexpose.sampling.chains import ChainOptions, run_chains
+from coexpose.results.labelled import estimate_rows, estimate_table
+from coexpose.sampling.chains import run_chains
 from coexpose.sampling.parallel import stream
 from coexpose.sampling.posterior import Posterior
+from coexpose.sampling.run import ChainOptions
+from coexpose.scales import LINK_SCALES, Scale
 from coexpose.storage.records import record
 from coexpose.wording import listed
 
@@ -117,8 +119,8 @@ class CopulaFit(Fit):
                 "Use scale='link', or list the outcomes in `log`."
             )
         slopes = np.arange(len(index)) % len(data.terms) > 0
-        table = estimate_table(Draws(draws * (logged & slopes)), index, level, scale)
-        return add_note(table, ~logged, "not on the log scale")[slopes]
+        rows = estimate_rows(Draws(draws * (logged & slopes)), index, level, scale)
+        return rows.blanked(~logged, "not on the log scale").render()[slopes]
 
     def percent_changes(self, *, level: float = 0.95) -> pd.DataFrame:
         """By (outcome, term): the change in geometric mean a unit, or in mean for a gamma."""

@@ -15,7 +15,6 @@ from coexpose.methods.copula.biomarkers import Biomarkers
 from coexpose.methods.copula.model import CopulaSampler
 from coexpose.methods.copula.prior import CopulaPrior
 from coexpose.numerics.small_matrices import solve_upper
-from coexpose.sampling.chains import Trace
 from coexpose.sampling.latent_normal import (
     Hidden,
     draw_cells,
@@ -24,6 +23,7 @@ from coexpose.sampling.latent_normal import (
     inverse_wishart,
     invert,
 )
+from coexpose.sampling.sampler import Trace
 from coexpose.storage.records import record
 
 # Sweeps for each kept draw. Checking convergence costs more than sweeps do, so fewer and less

@@ -20,7 +20,7 @@ from coexpose.methods.copula.intervals import FAR, log_mass, within
 from coexpose.methods.copula.margins import LOG_ROOT_TWO_PI, Margin
 from coexpose.methods.copula.model import CopulaSampler
 from coexpose.methods.copula.prior import CopulaPrior
-from coexpose.sampling.chains import Trace
+from coexpose.sampling.sampler import Trace
 from coexpose.storage.records import record
 
 NUDGE = 1e-6  # for slopes by differences; an error in them costs only efficiency

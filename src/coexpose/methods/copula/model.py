@@ -9,8 +9,8 @@ from coexpose.arrays import Array
 from coexpose.memory import check_memory
 from coexpose.methods.copula.biomarkers import Biomarkers
 from coexpose.methods.copula.prior import CopulaPrior
-from coexpose.sampling.chains import Sampler, Trace
 from coexpose.sampling.latent_normal import whiten
+from coexpose.sampling.sampler import Sampler, Trace
 
 State = TypeVar("State")
 

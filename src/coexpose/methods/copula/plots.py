@@ -14,11 +14,10 @@ from coexpose.figures.curves import curve
 from coexpose.figures.forest import forest, rows_size
 from coexpose.figures.heatmap import heat_map, matrix_size
 from coexpose.figures.plots import MOST_NAMED_ROWS, Plots
-from coexpose.methods.copula.fit import CopulaFit
-from coexpose.results.tables import Scale
+from coexpose.scales import Scale
 
 
-class CopulaPlots(Plots[CopulaFit]):
+class CopulaPlots(Plots):
     def _by_outcome(
         self, ax: Axes | None, table: pd.DataFrame, label: str, scale: Scale | None
     ) -> Axes:

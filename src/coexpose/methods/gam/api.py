@@ -24,9 +24,9 @@ from coexpose.methods.gam.model import (
     by_exposure,
 )
 from coexpose.methods.gam.site import SiteFit
-from coexpose.sampling.chains import ChainOptions
 from coexpose.sampling.parallel import choose_seed, count_jobs, one_blas_thread
 from coexpose.sampling.progress import progress_bar
+from coexpose.sampling.run import ChainOptions, checkpoint_of
 
 LagRange = int | tuple[int, int] | Lags
 
@@ -135,8 +135,8 @@ def _sample(
         if parts and parts[-1].posterior and parts[-1].posterior.ending == "interrupted":
             raise KeyboardInterrupt
         own = options | {"seed": None if seed is None else seed + k}
-        if k and options.get("checkpoint") is not None:
-            own["checkpoint"] = f"{options['checkpoint']}.{k + 1}"
+        if k:
+            own["checkpoint"] = checkpoint_of(options.get("checkpoint"), str(k + 1))
         with _at(days):
             parts.append(fit_site(days, model, **own))
     return parts

@@ -20,6 +20,7 @@ from coexpose.storage.records import record
 
 TREND, WEEKDAY = "(trend)", "(weekday)"
 YEAR = 365.25
+TREND_DFS = (2, 4, 6, 8, 10, 12, 16)  # a year, at which a sensitivity analysis refits
 KNOTS_A_YEAR = 10
 FEWEST_DAYS = 30
 MOST_COEFFICIENTS = 2000

@@ -16,8 +16,9 @@ from coexpose.methods.gam.pooling import pool
 from coexpose.methods.gam.site import Direction, SiteFit
 from coexpose.numerics.estimates import Draws, Estimate
 from coexpose.results.fit import Fit
-from coexpose.results.tables import LINK_SCALES, Scale, estimate_table
+from coexpose.results.labelled import estimate_table
 from coexpose.sampling.parallel import stream
+from coexpose.scales import LINK_SCALES, Scale
 
 Per = float | Literal["iqr"] | Mapping[str, Any]
 Reference = float | Literal["minimum"] | Mapping[str, Any] | None

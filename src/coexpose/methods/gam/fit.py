@@ -16,20 +16,19 @@ from coexpose.data.series import describe_days, period_line
 from coexpose.errors import InputError, check_choice, check_whole
 from coexpose.methods.gam import wording
 from coexpose.methods.gam.checks import partial_autocorrelation
-from coexpose.methods.gam.design import TREND, YEAR
+from coexpose.methods.gam.design import TREND, TREND_DFS, YEAR
 from coexpose.methods.gam.effects import Effects, Per
 from coexpose.methods.gam.estimation import fit_site
 from coexpose.methods.gam.model import GamPrior
 from coexpose.methods.gam.site import SiteFit
 from coexpose.results.fit import Exhibit
-from coexpose.results.tables import COLUMNS, Scale, estimate_table
+from coexpose.results.labelled import COLUMNS, estimate_table
 from coexpose.sampling.parallel import one_blas_thread
+from coexpose.scales import Scale
 from coexpose.storage.records import record
 
 if TYPE_CHECKING:
     from coexpose.methods.gam.plots import GamPlots
-
-TREND_DFS = (2, 4, 6, 8, 10, 12, 16)
 
 
 @record("gam.Fit")

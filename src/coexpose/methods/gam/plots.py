@@ -14,9 +14,8 @@ from coexpose.figures.curves import curve
 from coexpose.figures.forest import forest, rows_size
 from coexpose.figures.heatmap import surface
 from coexpose.figures.plots import Plots
-from coexpose.methods.gam.design import TREND, YEAR
+from coexpose.methods.gam.design import TREND, TREND_DFS, YEAR
 from coexpose.methods.gam.effects import Per, Reference, Span
-from coexpose.methods.gam.fit import TREND_DFS, GamFit
 from coexpose.methods.gam.wording import SITES_DRAWN
 
 Scale = Literal["link", "ratio", "percent"]
@@ -25,7 +24,7 @@ _SCALES = {"link": "Log relative risk", "ratio": "Relative risk", "percent": "Pe
 _MOST_POINTS = 16  # more lags than this are drawn as a band
 
 
-class GamPlots(Plots[GamFit]):
+class GamPlots(Plots):
     def cumulative(
         self,
         ax: Axes | None = None,

@@ -21,7 +21,7 @@ from coexpose.methods.gam.model import GamPrior
 from coexpose.numerics.families import NegativeBinomial
 from coexpose.numerics.identifiability import solve
 from coexpose.numerics.penalised import Solution
-from coexpose.sampling.chains import Sampler, Trace
+from coexpose.sampling.sampler import Sampler, Trace
 from coexpose.storage.records import record
 
 # Past these, rounding error swamps the likelihood. The priors put under 1e-4 of their mass there.

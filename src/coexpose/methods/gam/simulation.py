@@ -29,6 +29,7 @@ Outcome = Literal["counts", "lognormal"]
 Grid = float | Sequence[float] | None
 
 _DRAWS = 500  # of one chain, which are nearly independent
+LAGS = (1, 7)
 _WORTH_PROCESSES = 3000  # frequentist fits
 
 
@@ -55,7 +56,7 @@ def simulate_series(
     *,
     replicates: int = 100,
     exposure: str | None = None,
-    lags: int | tuple[int, int] = (1, 7),
+    lags: int | tuple[int, int] = LAGS,
     per: float = 10,
     noise: Grid = None,
     trend_df: Grid = None,
@@ -81,14 +82,11 @@ def simulate_series(
     outcome: negative binomial "counts", or the mean times "lognormal" noise, which is no count.
     checkpoint: a file that keeps each replicate as it finishes. The same call resumes from it.
     """
-    days, *others = sites_of(series)
-    if others:
-        raise InputError("A simulation takes one site. Make a Series of that site's rows.")
     exposure = series.exposures[0] if exposure is None else exposure
-    check_choice("exposure", exposure, series.exposures)
+    check_simulation(series, exposure, replicates, lags)
+    (days,) = sites_of(series)
     check_choice("study", study, get_args(Study))
     check_choice("outcome", outcome, get_args(Outcome))
-    check_whole("replicates", replicates, 2)
     check_between("per", per, 0)
     workers = count_jobs(jobs)
     with open_store(checkpoint) as store:
@@ -103,8 +101,6 @@ def simulate_series(
         inference=inference,
         standard_errors=standard_errors,
     )
-    if model.lags[exposure].shape != "unconstrained":
-        raise InputError("A simulation needs unconstrained lags. Give `lags` as (first, last).")
     with one_blas_thread():
         truth = fit_site(days, replace(model, family="quasipoisson", inference="reml"))
         fit = GamFit.of([truth], per, seed, series.notes)
@@ -124,10 +120,20 @@ def simulate_series(
     return SeriesSimulation(fit, model, exposure, outcome, cells, np.array(results))
 
 
+def check_simulation(series: Series, exposure: str, replicates: int, lags: Any = LAGS) -> None:
+    if len(sites_of(series)) > 1:
+        raise InputError("A simulation takes one site. Make a Series of that site's rows.")
+    check_choice("exposure", exposure, series.exposures)
+    check_whole("replicates", replicates, 2)
+    if model_of(series, lags, None, None).lags[exposure].shape != "unconstrained":
+        raise InputError("A simulation needs unconstrained lags. Give `lags` as (first, last).")
+
+
 def _identity(settings: Settings) -> dict[str, Any]:
     """What a checkpoint's replicates must have been made with."""
     outline, arrays = take_apart(settings.days)
-    text = np.frombuffer(str(outline).encode(), np.uint8)
+    # A series has no upper limits, and checkpoints that are older than that field still match.
+    text = np.frombuffer(str(outline).replace(", 'upper_limits': None", "").encode(), np.uint8)
     grids = zip(FACTORS, settings.cells.T, strict=True)
     return {
         "the series": fingerprint(text, *arrays.values()),

@@ -4,7 +4,6 @@ from matplotlib.axes import Axes
 
 from coexpose.figures import style
 from coexpose.figures.plots import Plots
-from coexpose.methods.gam.simulation_fit import SeriesSimulation
 
 _PANELS = {
     "bias": ("Bias", 0.0),
@@ -13,7 +12,7 @@ _PANELS = {
 }
 
 
-class SimulationPlots(Plots[SeriesSimulation]):
+class SimulationPlots(Plots):
     def table(self, ax: Axes | None = None) -> Axes:
         """Along the factor with the most values, with a line for each setting of the others."""
         table = self.fit.table()

@@ -134,22 +134,29 @@ def exhibits(parts: Sequence[SiteFit], per: float) -> list[Exhibit]:
             f"relative risks unless marked otherwise.{pooled}",
             in_summary=True,
             arguments=each,
+            scaled=True,
         ),
         Exhibit(
             "cumulative",
             "Cumulative effect per interquartile range",
             f"The same for a rise of one IQR, which is in the column `per`.{pooled}",
             arguments={"per": "iqr"},
+            scaled=True,
         ),
         Exhibit(
             "lags",
             f"Effect at each lag, per {per:g} units",
             f"The effect of {rise} on one day, so many days later.{pooled}",
             in_summary=lagged,
+            scaled=True,
             arguments=each,
         ),
         Exhibit(
-            "curves", "Exposure-response", f"The cumulative effect, {against}.", arguments=centre
+            "curves",
+            "Exposure-response",
+            f"The cumulative effect, {against}.",
+            arguments=centre,
+            scaled=True,
         ),
     ]
     for name in model.curves:
@@ -157,20 +164,44 @@ def exhibits(parts: Sequence[SiteFit], per: float) -> list[Exhibit]:
             own = {"exposure": name, "reference": "minimum"}
             caption = "The effect of each value at each lag, against the value of least risk."
             shown.append(
-                Exhibit("surface", f"Exposure-lag surface: {name}", caption, arguments=own)
+                Exhibit(
+                    "surface", f"Exposure-lag surface: {name}", caption, arguments=own, scaled=True
+                )
             )
             caption = "That surface at the 1st and 99th percentiles, with 95% intervals."
             shown.append(
-                Exhibit("slices", f"Lags at the extremes: {name}", caption, False, arguments=own)
+                Exhibit(
+                    "slices",
+                    f"Lags at the extremes: {name}",
+                    caption,
+                    table=False,
+                    arguments=own,
+                    scaled=True,
+                )
             )
     if model.curves:
         caption = "The value with the least cumulative risk, among percentiles 1 to 99."
-        shown.append(Exhibit("minimum", "Minimum-risk exposure", caption, True, False, not several))
+        shown.append(
+            Exhibit(
+                "minimum", "Minimum-risk exposure", caption, figure=False, in_summary=not several
+            )
+        )
     if several:
         caption = "Each site's own cumulative effect, and the pooled one."
-        shown.append(Exhibit("sites", f"Sites, per {per:g} units", caption, arguments=each))
+        shown.append(
+            Exhibit("sites", f"Sites, per {per:g} units", caption, arguments=each, scaled=True)
+        )
         caption = "The SD (tau) of the sites' true effects, I-squared, and Cochran's test."
-        shown.append(Exhibit("heterogeneity", "Heterogeneity", caption, True, False, True, each))
+        shown.append(
+            Exhibit(
+                "heterogeneity",
+                "Heterogeneity",
+                caption,
+                figure=False,
+                in_summary=True,
+                arguments=each,
+            )
+        )
     shown += [
         Exhibit(
             "attributable",
@@ -185,7 +216,9 @@ def exhibits(parts: Sequence[SiteFit], per: float) -> list[Exhibit]:
         caption = f"Each smooth term against its own mean, with a 95% band.{drawn}"
         shown.append(Exhibit("smooths", "Smooth terms", caption, table=False))
         caption = "The degrees of freedom that each has and uses, and a test that it is flat."
-        shown.append(Exhibit("smoothness", "Smoothness", caption, True, False, not several))
+        shown.append(
+            Exhibit("smoothness", "Smoothness", caption, figure=False, in_summary=not several)
+        )
     return [
         *shown,
         Exhibit(
@@ -199,7 +232,14 @@ def exhibits(parts: Sequence[SiteFit], per: float) -> list[Exhibit]:
             "The estimate against the trend's df a year",
             "Refits with an unpenalised trend. The estimate should settle as the df grow.",
             arguments=each,
+            scaled=True,
         ),
         Exhibit("coefficients", "Coefficients", "Per unit, on the log scale.", figure=False),
-        Exhibit("statistics", "The fit", "Poisson counts have dispersion 1.", True, False, True),
+        Exhibit(
+            "statistics",
+            "The fit",
+            "Poisson counts have dispersion 1.",
+            figure=False,
+            in_summary=True,
+        ),
     ]

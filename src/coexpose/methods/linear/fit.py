@@ -10,11 +10,13 @@ import pandas as pd
 
 from coexpose.arrays import Array
 from coexpose.errors import InputError
-from coexpose.numerics.estimates import Normal
+from coexpose.numerics.estimates import Normal, entries
 from coexpose.numerics.multiplicity import FALSE_DISCOVERY_RATE, q_values
 from coexpose.regression.outcomes import OutcomeFit
 from coexpose.results.fit import Exhibit
-from coexpose.results.tables import Scale
+from coexpose.results.labelled import Labelled, WaldTests, value_rows
+from coexpose.results.tables import table
+from coexpose.scales import Scale
 from coexpose.storage.records import record
 
 
@@ -27,6 +29,13 @@ def exposure_columns(z: Array, products: bool) -> Array:
         return z
     first, second = np.triu_indices(z.shape[1], 1)
     return np.hstack([z, z[:, first] * z[:, second]])
+
+
+def _with_selection(tests: pd.DataFrame) -> pd.DataFrame:
+    q = q_values(tests["p_value"].to_numpy())
+    tests.insert(0, "importance", FALSE_DISCOVERY_RATE / (FALSE_DISCOVERY_RATE + q))
+    tests.insert(1, "selected", q <= FALSE_DISCOVERY_RATE)
+    return tests.assign(q_value=q)
 
 
 @record("linear.Fit")
@@ -58,49 +67,51 @@ class LinearFit(OutcomeFit):
         rows[:, columns.shape[1] : len(self._terms)] = 0.0 if x is None else x
         return estimate.combine(rows)
 
-    def coefficients(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
+    @table
+    def coefficients(self, *, level: float = 0.95, scale: Scale = "link") -> Labelled:
         """By term, with `p_value`: exposures per SD, their products, then the covariates."""
-        terms = self._terms
 
-        def one(part: int) -> pd.DataFrame:
-            whole = self.estimates[part]
-            estimate = Normal(whole.mean[: len(terms)], whole.root[:, : len(terms)], whole.df)
-            table = self.term_table(estimate, terms, level, scale)
-            return table.assign(p_value=estimate.p_values())
+        def one(part: int) -> Labelled:
+            estimate = entries(self.estimates[part], 0, len(self._terms))
+            rows = self.term_rows(estimate, self._terms, level, scale)
+            return rows.with_columns(p_value=WaldTests.of(estimate))
 
         return self.by_part(one)
 
-    def importance(self) -> pd.DataFrame:
+    @table
+    def importance(self) -> Labelled:
         """Each exposure's test, and its `q_value` among the table's tests (Benjamini-Hochberg).
 
         `selected` holds the false discovery rate at 5%, and `importance`, 0.05 / (0.05 + q), passes
         one half there. With interactions, the test is Simes's, of all the exposure's terms.
         """
+        terms = pd.Index(exposure_terms(self.cohort.names, self.products))
+
+        def one(part: int) -> Labelled:
+            tests = WaldTests.of(entries(self.estimates[part], 0, len(terms)))
+            return value_rows(terms, p_value=tests).then(self._by_exposure)
+
+        return self.by_part(one).then(_with_selection)
+
+    def _by_exposure(self, tests: pd.DataFrame) -> pd.DataFrame:
         names = self.cohort.names
+        own, pairs = np.split(tests["p_value"].to_numpy(), [len(names)])
         first, second = np.triu_indices(len(names) if self.products else 0, 1)
+        simes = [
+            q_values(np.r_[own[j], pairs[(first == j) | (second == j)]]).min()
+            for j in range(len(names))
+        ]
+        return pd.DataFrame({"p_value": simes}, index=pd.Index(names, name="exposure"))
 
-        def one(part: int) -> pd.DataFrame:
-            p = self.estimates[part].p_values()
-            own, pairs = p[: len(names)], p[len(names) : len(names) + len(first)]
-            tests = [
-                q_values(np.r_[own[j], pairs[(first == j) | (second == j)]]).min()
-                for j in range(len(names))
-            ]
-            return pd.DataFrame({"p_value": tests}, index=pd.Index(names, name="exposure"))
-
-        table = self.by_part(one)
-        q = q_values(table["p_value"].to_numpy())
-        table.insert(0, "importance", FALSE_DISCOVERY_RATE / (FALSE_DISCOVERY_RATE + q))
-        table.insert(1, "selected", q <= FALSE_DISCOVERY_RATE)
-        return table.assign(q_value=q)
-
-    def statistics(self) -> pd.DataFrame:
+    @table
+    def statistics(self) -> Labelled:
         """The intercept, and those of the likelihood, loss and variances that the model has."""
 
-        def one(part: int) -> pd.DataFrame:
+        def one(part: int) -> Labelled:
             intercept = self.estimates[part].mean[len(self._terms) :]
             values = dict(zip(["intercept"], intercept, strict=False)) | self.figures[part]
-            return pd.Series(values, dtype=float).rename_axis("statistic").to_frame("value")
+            index = pd.Index(list(values), name="statistic")
+            return value_rows(index, value=np.array(list(values.values()), float))
 
         return self.by_part(one)
 
@@ -160,10 +171,11 @@ class SeparateFits(LinearFit):
     def _described(self) -> str:
         return f"a separate {self._noun} for each exposure"
 
-    def coefficients(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
+    @table
+    def coefficients(self, *, level: float = 0.95, scale: Scale = "link") -> Labelled:
         """Each exposure per SD, from its own model, with `p_value` and `q_value`."""
-        table = super().coefficients(level=level, scale=scale)
-        return table.assign(q_value=q_values(table["p_value"].to_numpy()))
+        rows = super().coefficients.labelled(level=level, scale=scale)
+        return rows.then(lambda shown: shown.assign(q_value=q_values(shown["p_value"].to_numpy())))
 
     def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
         """Not available: it needs the exposures in one model."""
@@ -173,7 +185,7 @@ class SeparateFits(LinearFit):
         )
 
     # Each separate slope includes those of correlated exposures, so their sum means nothing.
-    overall = interactions = surface = contrast = predict = statistics = _refuse
+    overall = interactions = surface = contrast = predict = statistics = table(_refuse)
 
     def exhibits(self) -> list[Exhibit]:
         caption = "Each exposure per SD, adjusted for the covariates but not for other exposures."

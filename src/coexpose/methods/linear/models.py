@@ -26,7 +26,7 @@ from coexpose.results.checks import Check
 
 
 @dataclass(frozen=True)
-class Model:
+class FittedModel:
     """A fitted model. It has a part for each category or quantile, and otherwise one."""
 
     name: str
@@ -39,7 +39,7 @@ class Model:
 
 def likelihood_model(
     cohort: Cohort, columns: Array, names: Sequence[str], robust: bool, variance: Variance
-) -> Model:
+) -> FittedModel:
     found, allowance = regress_robustly(cohort, columns, names, variance, robust=robust)
     solution, whole, size = found.solution, found.estimate, len(found.terms.names)
     statistics = {}
@@ -51,7 +51,7 @@ def likelihood_model(
         statistics["theta"] = solution.family.theta
     parts = [slice(first, first + size) for first in range(0, len(whole.mean), size)]
     ties = "Tied times were handled by Efron's method. " * (cohort.family == "survival")
-    return Model(
+    return FittedModel(
         NAMES[cohort.family],
         ties + allowance.errors,
         tuple(Normal(whole.mean[part], whole.root[:, part], whole.df) for part in parts),
@@ -69,7 +69,7 @@ def mixed_model(
     reml: bool,
     robust: bool,
     variance: Variance,
-) -> Model:
+) -> FittedModel:
     terms, weights = terms_of(cohort, columns, names), row_options(cohort)["weights"]
     y, df = cohort.y - family_of(cohort).offset, subject_df(visits, terms.matrix)
     with named_errors(terms.names):
@@ -93,12 +93,14 @@ def mixed_model(
         f"{'restricted ' * reml}maximum likelihood. {allowance.errors}"
     )
     estimates = (terms.uncentred(estimate),)
-    return Model("Linear mixed model", details, estimates, (statistics,), (), allowance.assumptions)
+    return FittedModel(
+        "Linear mixed model", details, estimates, (statistics,), (), allowance.assumptions
+    )
 
 
 def quantile_model(
     cohort: Cohort, columns: Array, names: Sequence[str], quantiles: Sequence[float]
-) -> Model:
+) -> FittedModel:
     terms, family = terms_of(cohort, columns, names), family_of(cohort)
     estimates, statistics = [], []
     for tau in quantiles:
@@ -114,7 +116,7 @@ def quantile_model(
         f"quantile{'s' * (len(quantiles) > 1)}. {errors} "
         "They used a kernel estimate of the residuals' density."
     )
-    return Model("Quantile regression", details, tuple(estimates), tuple(statistics))
+    return FittedModel("Quantile regression", details, tuple(estimates), tuple(statistics))
 
 
 def _refuse_a_pile(cohort: Cohort, tau: float, on_fit: Array, terms: int) -> None:

@@ -1,26 +1,25 @@
 """`cx.npb`."""
 
+from dataclasses import dataclass
 from typing import Unpack
 
-from coexpose.anova.fit import Effects, choose_effects, weighted
+from coexpose.anova.fit import Effects, weighted
 from coexpose.anova.variance import weighting
-from coexpose.composite import splitting
-from coexpose.data.study import Study, cohort_of
-from coexpose.errors import check_choice
-from coexpose.imputation import imputing
+from coexpose.data.cohort import Cohort
+from coexpose.data.study import Study
+from coexpose.driver.fitting import Imputations, fit_study
+from coexpose.driver.specification import Sampling, SamplingSpecification, register
 from coexpose.methods.npb.fit import NpbFit
+from coexpose.methods.npb.options import NpbOptions
 from coexpose.methods.npb.prior import NpbPrior, choose_prior
 from coexpose.methods.npb.sampler import NpbSampler
 from coexpose.regression.models import family_of
 from coexpose.regression.separation import separation_notes
-from coexpose.regression.variance import Variance, check_variance
-from coexpose.sampling.chains import ChainOptions, run_chains
-from coexpose.survey import surveying
+from coexpose.regression.variance import Variance
+from coexpose.sampling.posterior import Posterior
+from coexpose.sampling.run import ChainOptions
 
 
-@splitting
-@imputing()
-@surveying
 def npb(
     study: Study,
     interactions: bool = True,
@@ -28,6 +27,7 @@ def npb(
     prior: NpbPrior | str | None = None,
     effects: Effects | None = None,
     variance: Variance = None,
+    imputations: Imputations = None,
     seed: int | None = None,
     jobs: int | None = None,
     progress: bool | None = None,
@@ -46,29 +46,57 @@ def npb(
             "selected" gives the selecting posterior, as in the papers; "mmpack" implies it.
         variance: Left out, rows are weighted where a continuous outcome's variances are unequal.
             "constant" turns that off, and so does "mmpack".
-        seed, jobs, progress, chains: As for every sampler.
+        imputations: For non-detects and imputed blanks: how many completed copies to pool (10
+            unless given), or a list of completed tables.
+        seed: One seed gives one result. Left out, one is drawn, and the fit records it.
+        jobs: How many cores to use. Left out, all of them.
+        progress: Show a progress bar. Left out, it shows in terminals and notebooks.
+        **chains: `ess` (400), `chains` (4), `warmup`, `draws`, `max_draws`, `max_time` in seconds,
+            and a `checkpoint` file. Left out, the chains run until they converge.
 
     Returns:
         A fit with every effect table, and with `products()` and `sharing()`.
+
+    Example:
+        >>> metals = ["lead", "cadmium", "selenium"]
+        >>> study = cx.Study(cx.demo_cohort(), "sbp", metals, ["age", "sex"], log=metals)
+        >>> table = cx.npb(study, seed=1).products(most=3)
     """
-    cohort = cohort_of(study)
-    cohort.require("npb", ("gaussian", "binomial"), ("frequency",))
-    check_choice("interactions", interactions, [True, False])
-    chosen = choose_prior(prior)
-    check_variance(variance)
-    as_in_r = prior == "mmpack"
-    effects = choose_effects(effects, chains.get("relay"), as_in_r=as_in_r)
-    precision, checks = weighting(cohort, "constant" if as_in_r else variance, chains.get("relay"))
-    weights = weighted(family_of(cohort), precision).weights
-    sampler = NpbSampler(cohort, bool(interactions), chosen, weights)
-    notes = separation_notes(cohort)
-    posterior = run_chains(sampler, seed=seed, jobs=jobs, progress=progress, **chains)
-    fit = NpbFit(
-        cohort=cohort,
-        posterior=posterior,
-        prior=chosen,
-        notes=notes,
-        precision=precision,
-        assumptions=checks,
-    )
-    return fit.with_effects(effects).warn_unless_converged()
+    specification = Npb(interactions=interactions, prior=prior, effects=effects, variance=variance)
+    return fit_study(specification, study, imputations, seed, jobs, progress, **chains)
+
+
+@register
+@dataclass(frozen=True, kw_only=True)
+class Npb(NpbOptions, SamplingSpecification):
+    name = "npb"
+    features = ("frequency",)
+    prior_type = NpbPrior
+    pseudo_posterior = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        choose_prior(self.prior)
+
+    def families(self) -> tuple[str, ...]:
+        return ("gaussian", "binomial")
+
+    def prepare(self, cohort: Cohort) -> Sampling:
+        prior, as_in_r = choose_prior(self.prior), self.prior == "mmpack"
+        precision, checks = weighting(cohort, "constant" if as_in_r else self.variance)
+        weights = weighted(family_of(cohort), precision).weights
+        sampler = NpbSampler(cohort, bool(self.interactions), prior, weights)
+        notes = separation_notes(cohort)
+
+        def finish(posterior: Posterior) -> NpbFit:
+            fit = NpbFit(
+                cohort=cohort,
+                posterior=posterior,
+                prior=prior,
+                notes=notes,
+                precision=precision,
+                assumptions=checks,
+            )
+            return fit.with_effects(self.effects or ("selected" if as_in_r else "calibrated"))
+
+        return Sampling(sampler, finish)

@@ -1,14 +1,15 @@
 """The tables of a fitted NPB model."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
 from coexpose.anova.calibration import Selecting
-from coexpose.anova.fit import SelectingFit
+from coexpose.anova.fit import SELECTED_ABOVE, SelectingFit, with_selection
 from coexpose.anova.likelihood import Data
 from coexpose.arrays import Array
 from coexpose.errors import InputError, check_whole
@@ -16,13 +17,14 @@ from coexpose.methods.npb.prior import NpbPrior
 from coexpose.methods.npb.sampler import product_pairs
 from coexpose.numerics.estimates import Draws
 from coexpose.results.fit import Exhibit
-from coexpose.results.tables import Scale
+from coexpose.results.labelled import Labelled, value_rows
+from coexpose.results.tables import table
+from coexpose.scales import Scale
 from coexpose.storage.records import record
 
 if TYPE_CHECKING:
     from coexpose.methods.npb.plots import NpbPlots
 
-SELECTED_ABOVE = 0.5
 CALIBRATED_DRAWS = 2_000  # or five times the `ess` asked for
 _MOST_LISTED = 10  # products in the summary
 
@@ -103,41 +105,42 @@ class NpbFit(SelectingFit):
             values[:, p + len(self._pairs) :] += self.discrepancy.linear[:, 1:]
         return values
 
-    def importance(self) -> pd.DataFrame:
+    def attributes_among(self, copies: Sequence[Self]) -> dict[str, Any]:
+        return {"prior": self.prior} | super().attributes_among(copies)
+
+    @table
+    def importance(self) -> Labelled:
         """`pip` is that of the main effect, and `any_pip` that of it or any of its products."""
         names, included = self.cohort.names, self._draws("included")
-        pip = included[:, : len(names)].mean(axis=0)
+        mains, products = np.hsplit(included, [len(names)])
+        pip = mains.mean(axis=0)
         zero, nonzero = self.prior.zero_main
-        table = pd.DataFrame(
-            {
-                "importance": pip,
-                "selected": pip > SELECTED_ABOVE,
-                "pip": pip,
-                "prior_pip": nonzero / (zero + nonzero),
-            },
-            index=pd.Index(names, name="exposure"),
+        prior_pip = np.full(len(names), nonzero / (zero + nonzero))
+        rows = value_rows(
+            pd.Index(names, name="exposure"), importance=pip, pip=pip, prior_pip=prior_pip
         )
         if len(self._pairs):
-            table["any_pip"] = [
-                included[:, [j, *len(names) + np.flatnonzero((self._pairs == j).any(axis=1))]]
-                .any(axis=1)
-                .mean()
-                for j in range(len(names))
+            any_pip = [
+                np.mean(main | products[:, (self._pairs == j).any(axis=1)].any(axis=1))
+                for j, main in enumerate(mains.T)
             ]
-        return table
+            rows = rows.with_columns(any_pip=np.array(any_pip))
+        return rows.then(with_selection)
 
-    def coefficients(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
+    @table
+    def coefficients(self, *, level: float = 0.95, scale: Scale = "link") -> Labelled:
         """Exposures (per SD) and their products `a:b`, each with its `pip`; then covariates."""
         terms = [*self.chains.labels["coefficient"], *self.cohort.terms]
-        values = self._coefficients
         pip = np.append(
             self._draws("included").mean(axis=0), np.full(len(self.cohort.terms), np.nan)
         )
-        return self.term_table(self.by_design(Draws(values)), terms, level, scale).assign(pip=pip)
+        estimate = self.by_design(Draws(self._coefficients))
+        return self.term_rows(estimate, terms, level, scale).with_columns(pip=pip)
 
+    @table
     def products(
         self, most: int | None = None, *, level: float = 0.95, scale: Scale = "link"
-    ) -> pd.DataFrame:
+    ) -> Labelled:
         """By (first, second): each product's coefficient, `pip` and `selected`.
 
         With `most`, only that many of the most probable, in order.
@@ -149,18 +152,21 @@ class NpbFit(SelectingFit):
         if most is not None:
             check_whole("most", most, 1)
         products = len(self.cohort.names) + np.arange(len(self._pairs))
-        values = self._coefficients[:, products]
-        pip = self._draws("included")[:, products].mean(axis=0)
-        shown = slice(None) if most is None else np.argsort(-pip, kind="stable")[:most]
-        table = self.table(
-            self.by_design(Draws(values[:, shown])),
-            self._pair_index(self._pairs[shown]),
-            level,
-            scale,
-        )
-        return table.assign(pip=pip[shown], selected=pip[shown] > SELECTED_ABOVE)
+        estimate = self.by_design(Draws(self._coefficients[:, products]))
+        rows = self.rows_of(estimate, self._pair_index(self._pairs), level, scale)
 
-    def sharing(self) -> pd.DataFrame:
+        def leading(shown: pd.DataFrame) -> pd.DataFrame:
+            shown = with_selection(shown, place=len(shown.columns))
+            if most is None:
+                return shown
+            return shown.sort_values("pip", ascending=False, kind="stable").head(most)
+
+        return rows.with_columns(pip=self._draws("included")[:, products].mean(axis=0)).then(
+            leading
+        )
+
+    @table
+    def sharing(self) -> Labelled:
         """By (first, second): the `probability` that two exposures have one non-zero coefficient.
 
         `both_zero` is the probability that neither has a main effect.
@@ -173,10 +179,8 @@ class NpbFit(SelectingFit):
         )
         pairs = product_pairs(exposures, True)
         cells = tuple(pairs.T)
-        return pd.DataFrame(
-            {"probability": equal[cells], "both_zero": (zero.T @ zero)[cells] / len(zero)},
-            index=self._pair_index(pairs),
-        )
+        both_zero = (zero.T @ zero)[cells] / len(zero)
+        return value_rows(self._pair_index(pairs), probability=equal[cells], both_zero=both_zero)
 
     def exhibits(self) -> list[Exhibit]:
         products = Exhibit(
@@ -185,6 +189,7 @@ class NpbFit(SelectingFit):
             "Coefficients of products of standardised exposures, with inclusion probabilities.",
             in_summary=True,
             arguments={"most": _MOST_LISTED},
+            scaled=True,
         )
         sharing = Exhibit(
             "sharing",

@@ -1,19 +1,14 @@
 """NPB's own plots."""
 
-from typing import TYPE_CHECKING
-
 from matplotlib.axes import Axes
 
 from coexpose.errors import InputError
 from coexpose.figures.heatmap import heat_map, matrix_size
 from coexpose.figures.plots import MixturePlots
-from coexpose.results.tables import Scale
-
-if TYPE_CHECKING:
-    from coexpose.methods.npb.fit import NpbFit  # noqa: F401
+from coexpose.scales import Scale
 
 
-class NpbPlots(MixturePlots["NpbFit"]):
+class NpbPlots(MixturePlots):
     def products(
         self, ax: Axes | None = None, *, most: int = 20, level: float = 0.95, scale: Scale = "link"
     ) -> Axes:

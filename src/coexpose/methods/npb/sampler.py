@@ -14,7 +14,7 @@ from coexpose.methods.npb.likelihood import Likelihood, likelihood
 from coexpose.methods.npb.prior import NpbPrior
 from coexpose.methods.npb.sweep import Chain, Hyperprior, run
 from coexpose.numerics.identifiability import FitError, factorise
-from coexpose.sampling.chains import Sampler, Trace
+from coexpose.sampling.sampler import Sampler, Trace
 
 _IN_PLAY = (64, 24)  # about how many unpromising main effects and products a sweep looks at
 _LEAST_CHANCE = 0.04

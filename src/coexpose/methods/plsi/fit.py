@@ -1,9 +1,9 @@
 """The results of `cx.plsi`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,17 @@ from coexpose.regression.models import family_of, uncertainty_words
 from coexpose.regression.outcomes import NAMES, OutcomeFit
 from coexpose.results.contrasts import curve_range
 from coexpose.results.fit import Exhibit
-from coexpose.results.tables import Scale, add_note, estimate_table
+from coexpose.results.labelled import (
+    Joined,
+    Labelled,
+    Rows,
+    Tests,
+    WaldTests,
+    estimate_rows,
+    value_rows,
+)
+from coexpose.results.tables import table
+from coexpose.scales import Scale
 from coexpose.storage.records import record
 
 if TYPE_CHECKING:
@@ -71,9 +81,8 @@ class PlsiFit(OutcomeFit):
 
         return PlsiPlots(self)
 
-    @property
-    def bounded_tables(self) -> dict[str, tuple[float, float]]:
-        return {"weights": (-1, 1), "counterpart": (-1, 1)}
+    def attributes_among(self, copies: Sequence[Self]) -> dict[str, Any]:
+        return {"identified": all(copy.identified for copy in copies)}
 
     def aligned(self, first: Self) -> Self:
         return replace(self, indices=tuple(map(Index.aligned, self.indices, first.indices)))
@@ -87,34 +96,37 @@ class PlsiFit(OutcomeFit):
 
         return index.of(predictor)
 
-    def weights(self, *, level: float = 0.95) -> pd.DataFrame:
+    @table
+    def weights(self, *, level: float = 0.95) -> Labelled:
         """The index's weights, whose squares add to one, with `p_value` and `rank` by size.
 
         `contribution` is the squared weight. `share` is the exposure's part in the variance of the
         index, which allows for correlation and can be negative. Each adds to one.
         """
-        return self._by_index(lambda part: self._weights(part, level))
+        return self._by_index(lambda part: self._weights(part, level).then(_ranked_on_sphere))
 
-    def counterpart(self, *, level: float = 0.95) -> pd.DataFrame:
+    @table
+    def counterpart(self, *, level: float = 0.95) -> Labelled:
         """The parametric model's slopes scaled to unit length, with `rank` and the raw `slope`."""
 
-        def one(part: int) -> pd.DataFrame:
+        def one(part: int) -> Labelled:
             index, k = self._locate(part)
             slopes = index.counterparts[k]
             length = np.linalg.norm(slopes.mean)
             unit = slopes.mean / length
             root = (slopes.root - np.outer(slopes.root @ unit, unit)) / length
-            table = self._on_sphere(Normal(unit, root, slopes.df), level, index.identified)
-            return table.assign(rank=_ranks(unit), slope=slopes.mean)
+            rows = self._on_sphere(Normal(unit, root, slopes.df), level, index.identified)
+            return rows.with_columns(slope=slopes.mean).then(_ranked_on_sphere)
 
         return self.by_part(one)
 
-    def link(self, *, points: int = 41, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
+    @table
+    def link(self, *, points: int = 41, level: float = 0.95, scale: Scale = "link") -> Labelled:
         """The link by `index`, against an index of zero: every exposure at its mean."""
         check_whole("points", points, 3)
         counts = family_of(self.cohort).weights
 
-        def one(part: int) -> pd.DataFrame:
+        def one(part: int) -> Labelled:
             index, k = self._locate(part)
             observed = self.cohort.z @ index.unpack(index.estimate).weights
             ends = curve_range(self.cohort)
@@ -128,63 +140,74 @@ class PlsiFit(OutcomeFit):
                 values = index.basis.curve(places * (at.weights @ at.direction), at.link[k])
                 return np.asarray(values[1:] - values[0])
 
-            return self.table(index.of(against_zero), pd.Index(grid, name="index"), level, scale)
+            rows = self.rows_of(index.of(against_zero), pd.Index(grid, name="index"), level, scale)
+            return replace(rows, unmatched="interpolate")
 
         return self.by_part(one)
 
-    def linearity(self) -> pd.DataFrame:
+    @table
+    def linearity(self) -> Labelled:
         """`p_value` of the hypotheses that the link is `flat`, and that it is `linear`."""
 
-        def one(part: int) -> pd.DataFrame:
+        def one(part: int) -> Labelled:
             names = pd.Index(["flat", "linear"], name="link")
             values = [self.indices[part].statistics[f"p-value, link is {name}"] for name in names]
-            return pd.DataFrame({"p_value": values}, index=names)
+            return value_rows(names, p_value=Tests(np.array(values)))
 
         return self._by_index(one)
 
-    def statistics(self) -> pd.DataFrame:
+    @table
+    def statistics(self) -> Labelled:
         """The tests of the link, its degrees of freedom, the outcome's spread and the refits."""
 
-        def one(part: int) -> pd.DataFrame:
-            values = pd.Series(self.indices[part].statistics, dtype=float)
-            return values.rename_axis("statistic").to_frame("value")
+        def one(part: int) -> Labelled:
+            statistics = self.indices[part].statistics
+            names = pd.Index(list(statistics), name="statistic")
+            tested = np.array([name.startswith("p-value") for name in names])
+            return value_rows(
+                names, value=Tests(np.array(list(statistics.values()), float), tested)
+            )
 
         return self._by_index(one)
 
-    def coefficients(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
+    @table
+    def coefficients(self, *, level: float = 0.95, scale: Scale = "link") -> Labelled:
         """The index's weights, then the covariates, with `p_value`.
 
         A weight is not an effect and has no ratio, so on other scales its row is blank.
         """
 
-        def one(part: int) -> pd.DataFrame:
+        def one(part: int) -> Labelled:
             index, k = self._locate(part)
             estimate = index.of(lambda at: at.covariates[k])
-            table = self.term_table(estimate, self.cohort.terms, level, scale)
-            table["p_value"] = estimate.p_values()
-            weights = self._weights(part, level).drop(columns=["rank", "contribution", "share"])
-            add_note(weights, np.full(len(weights), scale != "link"), "a weight has no ratio")
-            both = pd.concat([weights.rename_axis("term"), table])
-            return both.fillna({"note": ""})
+            covariates = self.term_rows(estimate, self.cohort.terms, level, scale)
+            covariates = covariates.with_columns(p_value=WaldTests.of(estimate))
+            found = self._weights(part, level)
+            kept = {k: v for k, v in found.columns.items() if k not in ("contribution", "share")}
+            weights = Rows(found.index.rename("term"), kept)
+            if scale != "link":
+                weights = weights.blanked(np.ones(len(found.index), bool), "a weight has no ratio")
+            return Joined([weights, covariates]).then(lambda shown: shown.fillna({"note": ""}))
 
         return self.by_part(one)
 
-    def importance(self) -> pd.DataFrame:
+    @table
+    def importance(self) -> Labelled:
         """`importance` is the squared `weight`, or zero if the index is not identified.
 
         `selected` holds the false discovery rate among an index's weights at 5%.
         """
 
-        def one(part: int) -> pd.DataFrame:
-            weights = self._weights(part, 0.95)
-            return pd.DataFrame(
-                {
-                    "importance": weights["contribution"].fillna(0.0),
-                    "selected": q_values(weights["p_value"].to_numpy()) <= FALSE_DISCOVERY_RATE,
-                    "weight": weights["estimate"],
-                    "p_value": weights["p_value"],
-                }
+        def one(part: int) -> Labelled:
+            index, _ = self._locate(part)
+            weights = self._weight_estimates[index].mean
+            rows = value_rows(
+                pd.Index(self.cohort.names, name="exposure"),
+                importance=weights**2 * index.identified,
+                weight=weights,
+                p_value=self._weight_tests(index),
             )
+            return rows.then(_with_selection)
 
         return self.by_part(one)
 
@@ -252,7 +275,7 @@ class PlsiFit(OutcomeFit):
         coefficients = "The weights, then covariates per unit or against their reference level."
         return [
             Exhibit("weights", "Index weights", weights, in_summary=True),
-            Exhibit("link", "Link function", link),
+            Exhibit("link", "Link function", link, scaled=True),
             Exhibit(
                 "statistics", "Tests and statistics", statistics, figure=False, in_summary=True
             ),
@@ -274,37 +297,49 @@ class PlsiFit(OutcomeFit):
         """A part's index, and which of its predictors the part is."""
         return (self.indices[part], 0) if self.quantiles else (self.indices[0], part)
 
-    def _by_index(self, table: Callable[[int], pd.DataFrame]) -> pd.DataFrame:
-        return self.by_part(table) if self.quantiles else table(0)
+    def _by_index(self, one: Callable[[int], Labelled]) -> Labelled:
+        return self.by_part(one) if self.quantiles else one(0)
 
     @cached_property
     def _weight_estimates(self) -> dict[Index, Normal]:
         return {index: index.of(lambda at: at.weights) for index in self.indices}
 
-    def _weights(self, part: int, level: float) -> pd.DataFrame:
+    def _weights(self, part: int, level: float) -> Rows:
         index, _ = self._locate(part)
         estimate = self._weight_estimates[index]
-        weights = estimate.mean
+        weights = estimate.mean if index.identified else np.full(len(estimate.mean), np.nan)
         shares = weights * (index.covariance @ weights)
-        table = self._on_sphere(estimate, level, index.identified).assign(
-            p_value=estimate.p_values(),
-            rank=_ranks(weights),
-            contribution=weights**2,
-            share=shares / shares.sum(),
+        rows = self._on_sphere(estimate, level, index.identified).with_columns(
+            p_value=self._weight_tests(index), contribution=weights**2, share=shares / shares.sum()
         )
+        return rows.noted(np.isnan(weights), UNIDENTIFIED)
+
+    def _weight_tests(self, index: Index) -> WaldTests:
+        tests = WaldTests.of(self._weight_estimates[index])
         if not index.identified:
-            table[["p_value", "contribution", "share"]] = np.nan
-            table["note"] = UNIDENTIFIED
-        elif len(weights) == 1:
-            table["p_value"] = index.statistics["p-value, link is flat"]
-        return table
+            return replace(tests, values=np.full(len(tests.values), np.nan))
+        if len(tests.values) == 1:  # a lone exposure's weight is always one
+            return replace(tests, values=np.array([index.statistics["p-value, link is flat"]]))
+        return tests
 
-    def _on_sphere(self, estimate: Normal, level: float, identified: bool) -> pd.DataFrame:
-        table = estimate_table(estimate, pd.Index(self.cohort.names, name="exposure"), level)
-        if not identified:
-            return table.assign(se=np.nan, lower=-1.0, upper=1.0)
-        return table.assign(lower=table["lower"].clip(-1, 1), upper=table["upper"].clip(-1, 1))
+    def _on_sphere(self, estimate: Normal, level: float, identified: bool) -> Rows:
+        rows = estimate_rows(estimate, pd.Index(self.cohort.names, name="exposure"), level)
+        _, se, lower, upper = rows.estimates.interval
+        if identified:
+            bounded = rows.estimates.changed(lower=lower.clip(-1, 1), upper=upper.clip(-1, 1))
+        else:
+            ones = np.ones(len(se))
+            bounded = rows.estimates.changed(se=ones * np.nan, lower=-ones, upper=ones)
+        return rows.with_columns(estimate=bounded)
 
 
-def _ranks(weights: Array) -> Array:
-    return np.argsort(np.argsort(-np.abs(weights), kind="stable")) + 1
+def _ranked_on_sphere(weights: pd.DataFrame) -> pd.DataFrame:
+    """With each weight's `rank` by size, and within unit length, which pooled limits may pass."""
+    ranks = np.argsort(np.argsort(-weights["estimate"].abs().to_numpy(), kind="stable")) + 1
+    weights.insert(5 if "p_value" in weights else 4, "rank", ranks)
+    return weights.assign(lower=weights["lower"].clip(-1, 1), upper=weights["upper"].clip(-1, 1))
+
+
+def _with_selection(weights: pd.DataFrame) -> pd.DataFrame:
+    weights.insert(1, "selected", q_values(weights["p_value"].to_numpy()) <= FALSE_DISCOVERY_RATE)
+    return weights

@@ -7,11 +7,10 @@ from coexpose.figures.curves import curve
 from coexpose.figures.forest import forest, rows_size
 from coexpose.figures.plots import MixturePlots
 from coexpose.figures.style import split, wrap
-from coexpose.methods.plsi.fit import PlsiFit
-from coexpose.results.tables import Scale
+from coexpose.scales import Scale
 
 
-class PlsiPlots(MixturePlots[PlsiFit]):
+class PlsiPlots(MixturePlots):
     def weights(self, ax: Axes | None = None, *, level: float = 0.95) -> Axes:
         """The weights in order of size, beside the parametric counterpart's."""
         parts = split(self.fit.weights(level=level))

@@ -1,32 +1,33 @@
 """`cx.profiles`: its arguments and their checks."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal, Unpack
 
 import numpy as np
 
 from coexpose.anova.variance import weighting
 from coexpose.arrays import Array
-from coexpose.composite import splitting
-from coexpose.data.cohort import Cohort, Family
-from coexpose.data.study import Study, cohort_of
+from coexpose.data.cohort import Cohort
+from coexpose.data.study import Study
+from coexpose.driver.fitting import Imputations, fit_study
+from coexpose.driver.specification import Sampling, SamplingSpecification, register
 from coexpose.errors import InputError, check_choice, check_whole
-from coexpose.imputation import imputing
 from coexpose.methods.profiles.baseline import choose_baseline
 from coexpose.methods.profiles.coding import choose_coding, exposure_values, unexposed
 from coexpose.methods.profiles.fit import ProfilesFit
+from coexpose.methods.profiles.options import ProfilesOptions
 from coexpose.methods.profiles.prior import ProfilesPrior, choose_prior
 from coexpose.methods.profiles.sampler import ProfileSampler
-from coexpose.regression.variance import Variance, check_variance
+from coexpose.regression.variance import Variance
 from coexpose.results.contrasts import median
-from coexpose.sampling.chains import ChainOptions, run_chains
+from coexpose.sampling.posterior import Posterior
+from coexpose.sampling.run import ChainOptions
 from coexpose.wording import quoted
 
 MOST_FIXED = 200
 
 
-@splitting
-@imputing(besides=["missing exposures"])
 def profiles(
     study: Study,
     supervised: bool = True,
@@ -40,6 +41,7 @@ def profiles(
     doses: Sequence[str] | None = None,
     prior: ProfilesPrior | str | None = None,
     variance: Variance = None,
+    imputations: Imputations = None,
     seed: int | None = None,
     jobs: int | None = None,
     progress: bool | None = None,
@@ -47,66 +49,136 @@ def profiles(
 ) -> ProfilesFit:
     """Bayesian profile regression: clusters of like exposure, each with a risk of its own.
 
-    supervised: whether the outcome helps to form the clusters.
-    selection: "component" lets each exposure drop out of the clustering.
-    clusters: a fixed number of them, besides any reference cluster. Left out, it is estimated.
-    covariance: of the numeric exposures within a cluster. "full", unless `lognormal`.
-    lognormal: model their logs, with a mass at zero. The default for an excess hazard only.
-    hazard: for a survival outcome. "weibull", unless `cuts` or `doses` are given.
-    cuts: the times, usually ages, at which an excess-hazard model's baseline changes.
-    doses: the exposures that are all zero in its reference cluster. Left out, all with a zero.
-    prior: a `ProfilesPrior`, "premium" or "mmpack".
-    variance: left out, a continuous outcome's may change with the exposures and covariates, where
-        the data call for it. "constant", which the presets imply, assumes that it does not.
+    Args:
+        study: The data, and the roles of its columns. Missing exposures are modelled.
+        supervised: Whether the outcome helps to form the clusters.
+        selection: "component" lets each exposure drop out of the clustering.
+        clusters: A fixed number of them, besides any reference cluster. Left out, it is estimated.
+        covariance: Of the numeric exposures within a cluster. "full", unless `lognormal`.
+        lognormal: Model their logs, with a mass at zero. The default for an excess hazard only.
+        hazard: For a survival outcome. "weibull", unless `cuts` or `doses` are given.
+        cuts: The times, usually ages, at which an excess-hazard model's baseline changes.
+        doses: The exposures that are all zero in its reference cluster. Left out, all with a zero.
+        prior: A `ProfilesPrior`, "premium" or "mmpack".
+        variance: Left out, a continuous outcome's may change with the exposures and covariates,
+            where the data call for it. "constant", which the presets imply, turns that off.
+        imputations: For non-detects and imputed blanks: how many completed copies to pool (10
+            unless given), or a list of completed tables.
+        seed: One seed gives one result. Left out, one is drawn, and the fit records it.
+        jobs: How many cores to use. Left out, all of them.
+        progress: Show a progress bar. Left out, it shows in terminals and notebooks.
+        **chains: `ess` (400), `chains` (4), `warmup`, `draws`, `max_draws`, `max_time` in seconds,
+            and a `checkpoint` file. Left out, the chains run until they converge.
+
+    Returns:
+        A fit with every effect table, and with `risks()`, `profiles()` and `membership()`.
+
+    Example:
+        >>> metals = ["lead", "cadmium", "selenium"]
+        >>> study = cx.Study(cx.demo_cohort(), "sbp", metals, ["age", "sex"], log=metals)
+        >>> table = cx.profiles(study, clusters=2, seed=1).risks()
     """
-    cohort = cohort_of(study)
-    features = ("categorical exposures", "missing exposures", "entry")
-    families: tuple[Family, ...] = ("gaussian", "binomial", "poisson", "survival")
-    cohort.require("profiles", families, features + ("offset",) * (cohort.time is None))
-    check_choice("supervised", supervised, [True, False])
-    check_choice("selection", selection, ["none", "component"])
-    check_choice("covariance", covariance, [None, "full", "diagonal"])
-    check_choice("lognormal", lognormal, [None, True, False])
-    check_variance(variance)
-    chosen = choose_prior(prior)
-    as_in_r = isinstance(prior, str)
-    variance = "constant" if as_in_r else variance
-    excess = _is_excess(cohort, hazard, cuts, doses, chosen)
-    baseline = choose_baseline(cohort, cuts, chosen.baseline) if excess else None
-    positions = _dose_positions(cohort, doses, chosen) if excess else np.zeros(0, int)
-    clustered = ~unexposed(exposure_values(cohort), positions)
-    if clustered.sum() < 3:
-        raise InputError(f"Only {clustered.sum()} people are exposed: there is nobody to cluster.")
-    if clusters is not None:
-        check_whole("clusters", clusters, 1)
-        if clusters > (most := min(int(clustered.sum()), MOST_FIXED)):
-            raise InputError(f"clusters={clusters} is too many here. Give at most {most}.")
-        clusters = int(clusters)
-    logged = excess if lognormal is None else bool(lognormal)
-    joint = not logged if covariance is None else covariance == "full"
-    coding = choose_coding(cohort, clustered, joint, logged, resistant=not as_in_r)
-    supervised, selecting = bool(supervised), selection == "component"
-    # Under one variance, the noisiest people would be split into clusters of high and low risk.
-    precision, checks = weighting(_without_blanks(cohort), variance, chains.get("relay"))
-    sampler = ProfileSampler(
-        cohort, coding, clustered, baseline, chosen, supervised, selecting, clusters, precision
-    )
-    fit = ProfilesFit(
-        cohort=cohort,
-        posterior=run_chains(sampler, seed=seed, jobs=jobs, progress=progress, **chains),
-        prior=chosen,
-        coding=coding,
+    specification = Profiles(
         supervised=supervised,
         selection=selection,
-        fixed=clusters,
-        pieces=baseline,
-        doses=positions,
+        clusters=clusters,
+        covariance=covariance,
+        lognormal=lognormal,
+        hazard=hazard,
+        cuts=cuts,
+        doses=doses,
+        prior=prior,
         variance=variance,
-        precision=precision,
-        assumptions=checks,
-        centre=sampler.scaling.centre,
     )
-    return fit.warn_unless_converged()
+    return fit_study(specification, study, imputations, seed, jobs, progress, **chains)
+
+
+@register
+@dataclass(frozen=True, kw_only=True)
+class Profiles(ProfilesOptions, SamplingSpecification):
+    name = "profiles"
+    features = ("categorical exposures", "missing exposures", "entry")
+    prior_type = ProfilesPrior
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        choose_prior(self.prior)
+        if self.clusters is not None:
+            check_whole("clusters", self.clusters, 1)
+
+    def families(self) -> tuple[str, ...]:
+        return ("gaussian", "binomial", "poisson", "survival")
+
+    def honoured(self, cohort: Cohort) -> tuple[str, ...]:
+        return (*self.features, "offset") if cohort.time is None else self.features
+
+    def check(self, cohort: Cohort) -> None:
+        self._is_excess(cohort)
+
+    def _is_excess(self, cohort: Cohort) -> bool:
+        prior = choose_prior(self.prior)
+        options = {
+            "cuts": self.cuts,
+            "doses": self.doses,
+            "the prior's excess": prior.excess,
+            "the prior's baseline": prior.baseline,
+        }
+        given = [name for name, value in options.items() if value is not None]
+        if cohort.time is None and (self.hazard or given):
+            raise InputError(
+                f"{(given or ['hazard'])[0]} is for a survival outcome, and "
+                f"{cohort.outcome.name!r} is {cohort.family}. Leave it out, or give the study a "
+                "cx.Survival outcome."
+            )
+        if self.hazard == "weibull" and given:
+            raise InputError(f"{given[0]} is for hazard='excess'. Leave out one or the other.")
+        return self.hazard == "excess" or bool(given)
+
+    def prepare(self, cohort: Cohort) -> Sampling:
+        prior, as_in_r = choose_prior(self.prior), isinstance(self.prior, str)
+        variance: Variance = "constant" if as_in_r else self.variance
+        excess = self._is_excess(cohort)
+        baseline = choose_baseline(cohort, self.cuts, prior.baseline) if excess else None
+        doses = _dose_positions(cohort, self.doses, prior) if excess else np.zeros(0, int)
+        clustered = ~unexposed(exposure_values(cohort), doses)
+        fixed = _number_of_clusters(self.clusters, int(clustered.sum()))
+        logged = excess if self.lognormal is None else bool(self.lognormal)
+        joint = not logged if self.covariance is None else self.covariance == "full"
+        coding = choose_coding(cohort, clustered, joint, logged, resistant=not as_in_r)
+        supervised, selecting = bool(self.supervised), self.selection == "component"
+        # Under one variance, the noisiest people would be split into clusters of high and low risk.
+        precision, checks = weighting(_without_blanks(cohort), variance)
+        sampler = ProfileSampler(
+            cohort, coding, clustered, baseline, prior, supervised, selecting, fixed, precision
+        )
+        centre = sampler.scaling.centre
+
+        def finish(posterior: Posterior) -> ProfilesFit:
+            return ProfilesFit(
+                cohort=cohort,
+                posterior=posterior,
+                prior=prior,
+                coding=coding,
+                supervised=supervised,
+                selection=self.selection,
+                fixed=fixed,
+                pieces=baseline,
+                doses=doses,
+                variance=variance,
+                precision=precision,
+                assumptions=checks,
+                centre=centre,
+            )
+
+        return Sampling(sampler, finish)
+
+
+def _number_of_clusters(asked: int | None, people: int) -> int | None:
+    if people < 3:
+        raise InputError(f"Only {people} people are exposed: there is nobody to cluster.")
+    if asked is not None and asked > (most := min(people, MOST_FIXED)):
+        raise InputError(f"clusters={asked} is too many here. Give at most {most}.")
+    return None if asked is None else int(asked)
 
 
 def _without_blanks(cohort: Cohort) -> Cohort:
@@ -116,27 +188,6 @@ def _without_blanks(cohort: Cohort) -> Cohort:
         blank = np.isnan(exposure.values)
         values[exposure.name] = np.where(blank, cohort.original(j, middle[j]), exposure.values)
     return cohort.filled(values)
-
-
-def _is_excess(
-    cohort: Cohort, hazard: str | None, cuts: object, doses: object, prior: ProfilesPrior
-) -> bool:
-    check_choice("hazard", hazard, [None, "weibull", "excess"])
-    options = {
-        "cuts": cuts,
-        "doses": doses,
-        "the prior's excess": prior.excess,
-        "the prior's baseline": prior.baseline,
-    }
-    given = [name for name, value in options.items() if value is not None]
-    if cohort.family != "survival" and (hazard or given):
-        raise InputError(
-            f"{(given or ['hazard'])[0]} is for a survival outcome, and {cohort.outcome.name!r} is "
-            f"{cohort.family}. Leave it out, or give the study a cx.Survival outcome."
-        )
-    if hazard == "weibull" and given:
-        raise InputError(f"{given[0]} is for hazard='excess'. Leave out one or the other.")
-    return hazard == "excess" or bool(given)
 
 
 def _dose_positions(cohort: Cohort, doses: Sequence[str] | None, prior: ProfilesPrior) -> Array:

@@ -12,7 +12,7 @@ from coexpose.errors import InputError
 from coexpose.methods.profiles.prior import Pair
 from coexpose.numerics.estimates import Draws
 from coexpose.results.fit import Exhibit
-from coexpose.results.tables import estimate_table
+from coexpose.results.labelled import Estimates, Rows, value_rows
 from coexpose.storage.records import record
 
 EVENTS_AN_INTERVAL = 10  # at least, with default cuts
@@ -78,11 +78,13 @@ class Baseline:
         hazard = np.log(rates)[self.interval(cohort)] + log_ratio
         return cohort.y * hazard - np.exp(log_ratio) * (self.at_risk(cohort) @ rates)
 
-    def table(self, cohort: Cohort, rates: Array, level: float) -> pd.DataFrame:
-        table = estimate_table(Draws(rates), pd.Index(self.names, name="interval"), level)
-        table.insert(0, "events", self.events(cohort).astype(int))
-        table.insert(1, "time_at_risk", self.at_risk(cohort).sum(axis=0))
-        return table
+    def rows(self, cohort: Cohort, rates: Array, level: float) -> Rows:
+        return value_rows(
+            pd.Index(self.names, name="interval"),
+            events=self.events(cohort).astype(int),
+            time_at_risk=self.at_risk(cohort).sum(axis=0),
+            estimate=Estimates.of(Draws(rates), level),
+        )
 
 
 def choose_baseline(

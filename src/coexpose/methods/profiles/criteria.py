@@ -7,6 +7,7 @@ import pandas as pd
 
 from coexpose.arrays import Array
 from coexpose.results.fit import Exhibit
+from coexpose.results.labelled import Rows, value_rows
 
 CRITERIA_EXHIBIT = Exhibit(
     "criteria",
@@ -16,7 +17,7 @@ CRITERIA_EXHIBIT = Exhibit(
 )
 
 
-def information_criteria(draws: Iterable[Array], parts: Sequence[str]) -> pd.DataFrame:
+def information_criteria(draws: Iterable[Array], parts: Sequence[str]) -> Rows:
     """From each draw's (parts, n) log-likelihoods.
 
     DIC takes its plug-in deviance at each row's mean density (DIC3 of Celeux et al. 2006),
@@ -39,4 +40,4 @@ def information_criteria(draws: Iterable[Array], parts: Sequence[str]) -> pd.Dat
         "waic": -2 * (density - waic).sum(axis=1),
         "waic_parameters": waic.sum(axis=1),
     }
-    return pd.DataFrame(columns, index=pd.Index(parts, name="likelihood"))
+    return value_rows(pd.Index(parts, name="likelihood"), **columns)

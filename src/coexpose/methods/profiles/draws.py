@@ -6,11 +6,9 @@ from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from coexpose.arrays import Array
-from coexpose.data.new_rows import new_rows
 from coexpose.errors import InputError
 from coexpose.methods.profiles import trends
 from coexpose.methods.profiles.baseline import Baseline
@@ -21,14 +19,16 @@ from coexpose.methods.profiles.prior import ProfilesPrior
 from coexpose.numerics.estimates import Draws
 from coexpose.regression.variance import Variance
 from coexpose.results.contrasts import Contrasts
-from coexpose.results.mixture import PREDICT_CHUNK, MixtureFit
-from coexpose.results.tables import Scale, estimate_table, remark
+from coexpose.results.labelled import Joined, Labelled, Rows, estimate_rows
+from coexpose.results.mixture import MixtureFit
+from coexpose.results.tables import table
+from coexpose.sampling import streams
 from coexpose.sampling.parallel import one_blas_thread, stream
 from coexpose.sampling.posterior import Posterior
+from coexpose.scales import Scale
 
 CELLS = 2_000_000  # densities computed at a time
 CRITERIA_DRAWS = 400
-TRENDS_STREAM = 2**20  # beyond the number of any chain
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -98,8 +98,8 @@ class MixtureOfProfiles(MixtureFit):
         values = np.concatenate(list(self._cluster_responses(z)))
         return self._with_covariates(self._trends.added_to(values, z), x)
 
-    def annotated(self, table: pd.DataFrame, asked: Contrasts) -> pd.DataFrame:
-        return remark(table, ~asked.empty, trends.NOTE)
+    def annotated(self, rows: Rows, asked: Contrasts) -> Rows:
+        return rows.noted(~asked.empty, trends.NOTE)
 
     def _cluster_responses(self, z: Array) -> Iterator[Array]:
         """(some draws, m) the clusters' effects, averaged by how likely each is at `z`."""
@@ -109,59 +109,60 @@ class MixtureOfProfiles(MixtureFit):
     @cached_property
     def _trends(self) -> trends.Trends:
         responses = partial(self._cluster_responses, self.cohort.z)
-        rng = stream(self.posterior.seed, TRENDS_STREAM)
+        rng = stream(self.posterior.seed, *streams.TRENDS)
         with one_blas_thread():
             return trends.Trends.of(self.cohort, responses, self.variance, self.precision, rng)
 
+    @table
     def predict(
         self, rows: Any = None, *, covariates: bool = False, level: float = 0.95
-    ) -> pd.DataFrame:
+    ) -> Labelled:
         """Each person's effect, level included, with the doubt about their cluster.
 
         New rows are placed by their exposures alone. Covariate terms are zero, unless
         `covariates` asks for each row's own.
         """
-        if rows is None:
-            z, x, labels = self.cohort.z, self.cohort.x if covariates else None, self.cohort.rows
-        else:
-            z, x, labels = new_rows(self.cohort, rows, covariates=covariates)
-        heights = stream(self.posterior.seed).random((len(self._levels), 1, 1))
-        tables = []
-        for start in range(0, len(z), PREDICT_CHUNK):
-            chunk = slice(start, start + PREDICT_CHUNK)
+        heights = stream(self.posterior.seed, *streams.CLUSTER_CHOICE).random(
+            (len(self._levels), 1, 1)
+        )
+        pieces = []
+        for z, x, index, chunk in self.chunks_of(rows, covariates):
             if rows is None:
                 clusters = self.posterior.pooled("partition")[:, chunk]
             else:
                 clusters = np.concatenate(
                     [
                         (p.cumsum(axis=1)[:, :-1] <= heights[s]).sum(axis=1)
-                        for s, p in self._chances(z[chunk])
+                        for s, p in self._chances(z)
                     ]
                 )
             values = np.take_along_axis(self._levels, clusters, axis=1)
-            draws = self._with_covariates(values, None if x is None else x[chunk])
-            tables.append(estimate_table(draws, pd.Index(labels[chunk], name="row"), level))
-        return pd.concat(tables)
+            pieces.append(estimate_rows(self._with_covariates(values, x), index, level))
+        return Joined(pieces)
 
-    def coefficients(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
+    @table
+    def coefficients(self, *, level: float = 0.95, scale: Scale = "link") -> Labelled:
+        """By term: the covariates."""
         draws = Draws(self.posterior.pooled("beta"))
-        return self.term_table(draws, self.cohort.terms, level, scale)
+        return self.term_rows(draws, self.cohort.terms, level, scale)
 
-    def baseline(self, *, level: float = 0.95) -> pd.DataFrame:
+    @table
+    def baseline(self, *, level: float = 0.95) -> Labelled:
         """The hazard of the unexposed in each interval, at average covariates."""
         if self.pieces is None:
             raise InputError("Only a fit with hazard='excess' has a piecewise baseline.")
-        return self.pieces.table(self.cohort, self.posterior.pooled("baseline"), level)
+        return self.pieces.rows(self.cohort, self.posterior.pooled("baseline"), level)
 
-    def criteria(self) -> pd.DataFrame:
+    @table
+    def criteria(self) -> Labelled:
         """DIC and WAIC with the clusters summed out.
 
         `joint` is of the standardised exposures and the outcome; `outcome` is given the exposures.
         """
-        return self._criteria.copy()
+        return self._criteria
 
     @cached_property
-    def _criteria(self) -> pd.DataFrame:
+    def _criteria(self) -> Rows:
         return information_criteria(self._log_likelihoods(), ["joint", "outcome"])
 
     def _log_likelihoods(self) -> Iterator[Array]:

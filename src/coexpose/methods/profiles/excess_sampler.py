@@ -11,7 +11,7 @@ from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
 from coexpose.methods.profiles.baseline import Baseline
 from coexpose.methods.profiles.prior import ExcessHazardPrior
-from coexpose.sampling.chains import Sampler, Trace
+from coexpose.sampling.sampler import Sampler, Trace
 from coexpose.storage.records import record
 
 DEFAULT_SD = 5.0  # of the excess ratio at a dose's root mean square

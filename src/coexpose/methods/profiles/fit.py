@@ -1,31 +1,40 @@
 """A fitted profile regression: its best partition, and what is averaged over it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
+from coexpose.anova.fit import with_selection
 from coexpose.arrays import Array
 from coexpose.errors import check_whole
 from coexpose.methods.profiles.draws import MixtureOfProfiles
 from coexpose.methods.profiles.partition import certainty, least_squares_draw, overlaps
-from coexpose.methods.profiles.wording import exhibits, findings, methods_paragraph, risk_label
+from coexpose.methods.profiles.wording import (
+    SMALLEST_REPORTED,
+    exhibits,
+    findings,
+    methods_paragraph,
+    risk_label,
+)
 from coexpose.numerics.estimates import Draws
 from coexpose.results.fit import Exhibit
-from coexpose.results.tables import estimate_table
+from coexpose.results.labelled import Estimates, Labelled, Rows, keyed, value_rows
+from coexpose.results.tables import series, table
 from coexpose.storage.records import record
 
 if TYPE_CHECKING:
     from coexpose.methods.profiles.plots import ProfilesPlots
 
 
-def _medians(draws: Array, index: pd.Index, level: float) -> pd.DataFrame:
+def _medians(draws: Array, level: float) -> Estimates:
     """`se` is half the central 68% interval: a ratio in a cluster of one has no finite variance."""
     low, median, high = np.quantile(draws, special.ndtr([-1, 0, 1]), axis=0)
-    return estimate_table(Draws(draws, median), index, level).assign(se=(high - low) / 2)
+    return Estimates.of(Draws(draws, median), level).changed(se=(high - low) / 2)
 
 
 @record("profiles.Fit")
@@ -36,7 +45,7 @@ class ProfilesFit(MixtureOfProfiles):
     was then in. Tables leave out clusters of fewer than `smallest` people.
     """
 
-    given: Array | None = None  # (n,) labels to use in place of the best partition's
+    given_labels: Array | None = None  # (n,) labels to use in place of the best partition's
 
     @property
     def method(self) -> str:
@@ -64,17 +73,24 @@ class ProfilesFit(MixtureOfProfiles):
         return exhibits(self)
 
     def findings(self) -> list[str]:
-        return findings(self) if self.converged else []
+        return (
+            findings(self.risks(smallest=SMALLEST_REPORTED), self.risk_label)
+            if self.converged
+            else []
+        )
+
+    def attributes_among(self, copies: Sequence[Self]) -> dict[str, Any]:
+        return {"prior": self.prior, "pieces": self.pieces, "risk_label": self.risk_label}
 
     def aligned(self, first: Self) -> Self:
-        return replace(self, given=first.labels().to_numpy())
+        return replace(self, given_labels=first.labels().to_numpy())
 
     @cached_property
     def _best(self) -> tuple[Array, Array, pd.Index]:
         """Each row's position among the G best clusters; their (S, G, W) overlaps; their labels."""
         partitions, effect = self.posterior.pooled("partition"), self.posterior.pooled("effect")
-        if self.given is not None:
-            used, groups = np.unique(self.given, return_inverse=True)
+        if self.given_labels is not None:
+            used, groups = np.unique(self.given_labels, return_inverse=True)
             overlap = overlaps(partitions, effect.shape[1], groups)
             return groups, overlap, pd.Index(used, name="cluster")
         used, groups = np.unique(partitions[least_squares_draw(partitions)], return_inverse=True)
@@ -91,14 +107,19 @@ class ProfilesFit(MixtureOfProfiles):
         sums, sizes = np.einsum("sgw,sw->sg", overlap, values), overlap[0].sum(axis=1)
         return sums / sizes, sums[:, index > 0].sum(axis=1, keepdims=True) / sizes[index > 0].sum()
 
-    def labels(self) -> pd.Series:
+    @series
+    def labels(self) -> Labelled:
         """Each analysed row's cluster."""
-        groups, _, index = self._best
-        return pd.Series(index[groups], pd.Index(self.cohort.rows, name="row"), name="cluster")
+        return self._labels().then(lambda shown: shown["cluster"])
 
-    def membership(self) -> pd.DataFrame:
+    @table
+    def membership(self) -> Labelled:
         """Each row's `cluster`, and its `certainty`: the share of draws that agree with that."""
-        return self.labels().to_frame().assign(certainty=self._certainty)
+        return self._labels().with_columns(certainty=self._certainty)
+
+    def _labels(self) -> Rows:
+        groups, _, index = self._best
+        return value_rows(pd.Index(self.cohort.rows, name="row"), cluster=index.to_numpy()[groups])
 
     @cached_property
     def _certainty(self) -> Array:
@@ -110,32 +131,36 @@ class ProfilesFit(MixtureOfProfiles):
         _, overlap, index = self._best
         return index[overlap[0].sum(axis=1) >= smallest]
 
-    def _cluster_table(self, table: pd.DataFrame, smallest: int) -> pd.DataFrame:
+    def _by_cluster(self, estimates: Estimates, smallest: int) -> Labelled:
         groups, _, index = self._best
-        sizes = np.bincount(groups)
-        table.insert(0, "size", sizes)
+        sizes, large = np.bincount(groups), self._large(smallest)
+        rows = value_rows(index, size=sizes)
         if self.cohort.family != "gaussian":
-            table.insert(1, "events", np.bincount(groups, self.cohort.y).astype(int))
+            rows = rows.with_columns(events=np.bincount(groups, self.cohort.y).astype(int))
         effects = self._averaged(self._levels)[0]
-        # With one cluster the two differ only by rounding.
         margin = effects - (effects @ sizes / sizes.sum())[:, None]
-        table["above_mean"] = (margin > 0).mean(axis=0) if len(index) > 1 else np.nan
-        table["certainty"] = np.bincount(groups, self._certainty) / sizes
-        return table.loc[self._large(smallest)]
+        rows = rows.with_columns(
+            estimate=estimates,
+            # With one cluster the two differ only by rounding.
+            above_mean=(margin > 0).mean(axis=0) if len(index) > 1 else np.array([np.nan]),
+            certainty=np.bincount(groups, self._certainty) / sizes,
+        )
+        return rows.then(lambda shown: shown.loc[large])
 
-    def clusters(self, *, level: float = 0.95, smallest: int = 1) -> pd.DataFrame:
+    @table
+    def clusters(self, *, level: float = 0.95, smallest: int = 1) -> Labelled:
         """Each cluster's size and effect, on the scale and at the level of `predict`.
 
         `above_mean` is the probability that the effect exceeds the cohort's mean, and `certainty`
         is the members' average.
         """
         draws = Draws(self._averaged(self._levels)[0])
-        return self._cluster_table(estimate_table(draws, self._best[2], level), smallest)
+        return self._by_cluster(Estimates.of(draws, level), smallest)
 
-    def risks(self, *, level: float = 0.95, smallest: int = 1) -> pd.DataFrame:
+    @table
+    def risks(self, *, level: float = 0.95, smallest: int = 1) -> Labelled:
         """As `clusters`, but posterior medians of `risk_label`, at average covariates."""
-        risks = self._averaged(self._risks)[0]
-        return self._cluster_table(_medians(risks, self._best[2], level), smallest)
+        return self._by_cluster(_medians(self._averaged(self._risks)[0], level), smallest)
 
     @cached_property
     def _risks(self) -> Array:
@@ -163,47 +188,56 @@ class ProfilesFit(MixtureOfProfiles):
                 found[j, name] = np.exp(natural[..., start + k])
         return dict(sorted(found.items(), key=lambda item: item[0][0]))
 
-    def profiles(self, *, level: float = 0.95, smallest: int = 1) -> pd.DataFrame:
+    @table
+    def profiles(self, *, level: float = 0.95, smallest: int = 1) -> Labelled:
         """Posterior medians of each exposure's distribution in each exposed cluster.
 
         A transformed exposure has a `median` in original units, and an `sd` on the analysed scale.
         `overall` is the average over everyone exposed, and `above_mean` the chance of exceeding it.
         """
-        tables, index = {}, self._best[2]
+        pieces = {}
+        index, exposed = self._best[2], self._large(smallest).difference([0])
         for (j, quantity), values in self._quantities.items():
             exposure = self.cohort.exposures[j]
             draws, overall = self._averaged(values)
             if quantity == "mean" and (self.coding.lognormal or exposure.transform != "none"):
                 back = np.exp if self.coding.lognormal else exposure.to_original
                 draws, overall, quantity = back(draws.clip(max=300)), back(overall), "median"
-            table = _medians(draws, index, level)
-            above = (draws > overall).mean(axis=0) if (index > 0).sum() > 1 else np.nan
-            table = table.assign(overall=np.median(overall), above_mean=above)
-            tables[exposure.name, quantity] = table.loc[self._large(smallest).difference([0])]
-        return pd.concat(tables, names=["exposure", "quantity"])
+            above = (draws > overall).mean(axis=0)
+            rows = value_rows(
+                index,
+                estimate=_medians(draws, level),
+                overall=np.full(len(index), np.median(overall)),
+                above_mean=above if (index > 0).sum() > 1 else np.full(len(index), np.nan),
+            )
+            pieces[exposure.name, quantity] = rows.then(lambda shown: shown.loc[exposed])
+        return keyed(list(pieces.values()), list(pieces), ["exposure", "quantity"])
 
-    def cluster_counts(self) -> pd.DataFrame:
+    @table
+    def cluster_counts(self) -> Labelled:
         """The posterior of the number of occupied clusters, besides any reference cluster."""
-        counts = pd.Series(self.posterior.pooled("clusters").astype(int), name="clusters")
-        return counts.value_counts(normalize=True).sort_index().to_frame("probability")
+        counts, draws = np.unique(self.posterior.pooled("clusters").astype(int), return_counts=True)
+        rows = value_rows(pd.Index(counts, name="clusters"), probability=draws / draws.sum())
+        return replace(rows, unmatched="zero")
 
-    def importance(self) -> pd.DataFrame:
+    @table
+    def importance(self) -> Labelled:
         """How much each exposure shapes the clusters, which need not mean that it affects the risk.
 
         `separation` is the share of its variance that lies between clusters. With selection, `pip`
         is the probability that it differs in any cluster, and `rho` the share of clusters where.
         """
-        table = pd.DataFrame(
-            {"separation": self._separation()}, pd.Index(self.cohort.names, name="exposure")
-        )
-        importance = table["separation"]
-        if self.selection == "component":
-            rho = self.posterior.pooled("rho")
-            table = table.assign(pip=(rho > 0).mean(axis=0), prior_pip=0.5, rho=rho.mean(axis=0))
-            importance = table["pip"]
-        table.insert(0, "importance", importance)
-        table.insert(1, "selected", importance > 0.5)
-        return table
+        index, separation = pd.Index(self.cohort.names, name="exposure"), self._separation()
+        if self.selection == "none":
+            selected = separation > 0.5
+            return value_rows(
+                index, importance=separation, selected=selected, separation=separation
+            )
+        rho = self.posterior.pooled("rho")
+        pip = (rho > 0).mean(axis=0)
+        rows = value_rows(index, importance=pip, separation=separation, pip=pip)
+        rows = rows.with_columns(prior_pip=np.full(len(index), 0.5), rho=rho.mean(axis=0))
+        return rows.then(with_selection)
 
     def _separation(self) -> Array:
         weight, found = self.posterior.pooled("weight"), self._quantities

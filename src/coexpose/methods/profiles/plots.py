@@ -1,7 +1,5 @@
 """The figures of profile regression and of excess-hazard regression."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 from matplotlib import ticker
@@ -10,10 +8,6 @@ from matplotlib.axes import Axes
 from coexpose.figures import style
 from coexpose.figures.forest import name_rows, rows_size
 from coexpose.figures.plots import MixturePlots
-
-if TYPE_CHECKING:
-    from coexpose.methods.profiles.excess import ExcessHazardFit  # noqa: F401
-    from coexpose.methods.profiles.fit import ProfilesFit  # noqa: F401
 
 MOST_PANELS = 24
 
@@ -33,7 +27,7 @@ def _intervals(ax: Axes, table: pd.DataFrame, line: float, name: str) -> None:
     ax.axvline(line, color=style.GREY, linewidth=0.7, linestyle=":", zorder=0.9)
 
 
-class ProfilesPlots(MixturePlots["ProfilesFit"]):
+class ProfilesPlots(MixturePlots):
     def risks(self, ax: Axes | None = None, *, level: float = 0.95, smallest: int = 1) -> Axes:
         """Each cluster's risk, against the cohort's average or, for an excess hazard, zero."""
         everyone = self.fit.risks(level=level)
@@ -96,7 +90,7 @@ class ProfilesPlots(MixturePlots["ProfilesFit"]):
         return panel
 
 
-class ExcessHazardPlots(MixturePlots["ExcessHazardFit"]):
+class ExcessHazardPlots(MixturePlots):
     def excess(self, ax: Axes | None = None, *, per: float | str = 1, level: float = 0.95) -> Axes:
         unit = "SD" if per == "sd" else "unit" if per == 1 else f"{per:g} units"
         label = f"Excess hazard ratio per {unit} ({100 * level:g}% interval)"

@@ -29,7 +29,7 @@ from coexpose.methods.profiles.kernel.layout import (
 from coexpose.methods.profiles.kernel.sweep import SUMMARIES, Schedule, run
 from coexpose.methods.profiles.outcome import effect_prior, prepare_outcome
 from coexpose.methods.profiles.prior import ProfilesPrior
-from coexpose.sampling.chains import Sampler, Trace
+from coexpose.sampling.sampler import Sampler, Trace
 from coexpose.storage.records import record
 
 SWEEPS = 10  # between draws

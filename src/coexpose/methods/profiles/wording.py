@@ -1,19 +1,17 @@
 """A profile regression in words: its methods paragraph, and what the report shows."""
 
-from typing import TYPE_CHECKING
+import pandas as pd
 
 from coexpose.methods.profiles.baseline import BASELINE_EXHIBIT
 from coexpose.methods.profiles.criteria import CRITERIA_EXHIBIT
+from coexpose.methods.profiles.draws import MixtureOfProfiles
 from coexpose.results.fit import Exhibit
 from coexpose.wording import listed
-
-if TYPE_CHECKING:
-    from coexpose.methods.profiles.fit import ProfilesFit
 
 SMALLEST_REPORTED = 5  # people; a smaller cluster's row would describe individuals
 
 
-def risk_label(fit: "ProfilesFit") -> str:
+def risk_label(fit: MixtureOfProfiles) -> str:
     outcome = fit.cohort.outcome
     if fit.pieces:
         return f"Excess hazard ratio for {outcome.name}"
@@ -26,7 +24,7 @@ def risk_label(fit: "ProfilesFit") -> str:
     }[fit.cohort.family]
 
 
-def methods_paragraph(fit: "ProfilesFit") -> str:
+def methods_paragraph(fit: MixtureOfProfiles) -> str:
     cohort, coding = fit.cohort, fit.coding
     parts = []
     if len(coding.normals):
@@ -73,28 +71,28 @@ def methods_paragraph(fit: "ProfilesFit") -> str:
     return " ".join(str(sentence) for sentence in sentences if sentence)
 
 
-def findings(fit: "ProfilesFit") -> list[str]:
+def findings(risks: pd.DataFrame, label: str) -> list[str]:
     lines = [
         "Selected exposures shape the clusters, which need not mean that they affect the risk."
     ]
-    risks = fit.risks(smallest=SMALLEST_REPORTED).drop(0, errors="ignore")
+    risks = risks.drop(0, errors="ignore")
     if len(risks) > 1:
         top = risks.iloc[-1]
         lines.append(
             f"Cluster {top.name}, of {top['size']:,.0f} people, is the highest of {len(risks)}. "
-            f"{fit.risk_label}: {top['estimate']:.3g} ({top['lower']:.3g} to {top['upper']:.3g})."
+            f"{label}: {top['estimate']:.3g} ({top['lower']:.3g} to {top['upper']:.3g})."
         )
     return lines
 
 
-def exhibits(fit: "ProfilesFit") -> list[Exhibit]:
+def exhibits(fit: MixtureOfProfiles) -> list[Exhibit]:
     large = {"smallest": SMALLEST_REPORTED}
     left_out = f" Clusters of fewer than {SMALLEST_REPORTED} people are left out."
     shown = [
         Exhibit(
             "risks",
             "Risk in each cluster",
-            f"{fit.risk_label}, at average covariates: posterior medians. above_mean is the "
+            f"{risk_label(fit)}, at average covariates: posterior medians. above_mean is the "
             f"probability of exceeding the cohort's mean.{left_out}",
             in_summary=True,
             arguments=large,

@@ -1,18 +1,21 @@
 """The tables of quantile g-computation."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
-from coexpose.numerics.estimates import Normal
+from coexpose.numerics.estimates import Normal, entries
 from coexpose.numerics.multiplicity import FALSE_DISCOVERY_RATE, q_values
-from coexpose.regression.scores import MIXTURE, ScoredFit, entries
+from coexpose.regression.scores import MIXTURE, ScoredFit
 from coexpose.results.fit import Exhibit
-from coexpose.results.tables import Scale, remark
+from coexpose.results.labelled import Labelled, Tests, WaldTests, value_rows
+from coexpose.results.tables import table
+from coexpose.scales import Scale
 from coexpose.storage.records import record
 
 if TYPE_CHECKING:
@@ -61,7 +64,11 @@ class QgcompFit(ScoredFit):
             (names, entries(self.estimate, 0, len(names))),
         ]
 
-    def joint(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
+    def attributes_among(self, copies: Sequence[Self]) -> dict[str, Any]:
+        return {"risk_ratio": self.risk_ratio}
+
+    @table
+    def joint(self, *, level: float = 0.95, scale: Scale = "link") -> Labelled:
         """By score: every exposure in that quantile group, against all in the lowest.
 
         A marginal fit adds `mean`: the cohort's mean outcome, risk or rate under each.
@@ -69,14 +76,15 @@ class QgcompFit(ScoredFit):
         q, family = self.scores.q, self.cohort.family
         groups = entries(self.joint_effects, 0, q)
         changes = groups.combine(np.eye(q) - np.eye(q)[0])
-        table = self.table(changes, pd.RangeIndex(q, name="score"), level, scale)
+        rows = self.rows_of(changes, pd.RangeIndex(q, name="score"), level, scale)
         if not self.resamples or family == "survival":
-            return table
+            return rows
         means = groups.mean if family == "gaussian" else np.exp(groups.mean)
         odds = family == "binomial" and not self.risk_ratio
-        return table.assign(mean=means / (1 + means) if odds else means)
+        return rows.with_columns(mean=means / (1 + means) if odds else means)
 
-    def importance(self) -> pd.DataFrame:
+    @table
+    def importance(self) -> Labelled:
         """`weight` is an exposure's share of the effects of its sign, and carries that sign.
 
         `importance` is its share of all the effects, whatever their sign. `selected` holds the
@@ -96,25 +104,24 @@ class QgcompFit(ScoredFit):
         # (p, products) how many times each exposure is a factor of each product.
         factors = (self.pairs == np.arange(len(names))[:, None, None]).sum(axis=2)
         sizes = np.sqrt(slopes.mean**2 + self._step_variances(factors) @ products.mean**2)
-        p_values = np.array(
-            [
-                q_values(np.r_[own, products.p_values()[involved > 0]]).min()  # Simes's test
+        tests: Tests | WaldTests = WaldTests.of(slopes)
+        if len(self.pairs):
+            simes = [
+                q_values(np.r_[own, products.p_values()[involved > 0]]).min()
                 for own, involved in zip(slopes.p_values(), factors, strict=True)
             ]
+            tests = Tests(np.array(simes))
+        index = pd.Index(names, name="exposure")
+        found = value_rows(
+            index, importance=sizes / sizes.sum(), weight=slopes.mean / totals, p_value=tests
         )
-        q = q_values(p_values)
-        table = pd.DataFrame(
-            {
-                "importance": sizes / sizes.sum(),
-                "selected": q <= FALSE_DISCOVERY_RATE,
-                "weight": slopes.mean / totals,
-                "q_value": q,
-            },
-            index=pd.Index(names, name="exposure"),
-        )
-        if len(self.pairs):
-            table.insert(3, "p_value", p_values)
-        return remark(table, factors.any(axis=1), _WITH_PRODUCTS)
+        return found.noted(factors.any(axis=1), _WITH_PRODUCTS).then(self._with_selection)
+
+    def _with_selection(self, shown: pd.DataFrame) -> pd.DataFrame:
+        q = q_values(shown["p_value"].to_numpy())
+        shown.insert(1, "selected", q <= FALSE_DISCOVERY_RATE)
+        shown.insert(4, "q_value", q)
+        return shown if len(self.pairs) else shown.drop(columns="p_value")
 
     def _step_variances(self, factors: Array) -> Array:
         """How much each product, per unit, makes the effect of a step of one group vary.
@@ -136,7 +143,7 @@ class QgcompFit(ScoredFit):
         joint = "Every exposure in the same quantile group, against all in the lowest."
         return [
             replace(self.coefficients_exhibit(), caption=coefficients, in_summary=True),
-            Exhibit("joint", "Joint effect by quantile group", joint),
+            Exhibit("joint", "Joint effect by quantile group", joint, scaled=True),
             replace(self.importance_exhibit(), title="Weights", caption=weights),
             *self.effect_exhibits(),
             *(self.interaction_exhibits() if len(self.pairs) else []),

@@ -1,7 +1,5 @@
 """Quantile g-computation's own plots."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -9,13 +7,10 @@ from coexpose.figures import style
 from coexpose.figures.curves import curve
 from coexpose.figures.forest import name_rows, rows_size
 from coexpose.figures.plots import MixturePlots
-from coexpose.results.tables import Scale
-
-if TYPE_CHECKING:
-    from coexpose.methods.qgcomp.fit import QgcompFit  # noqa: F401
+from coexpose.scales import Scale
 
 
-class QgcompPlots(MixturePlots["QgcompFit"]):
+class QgcompPlots(MixturePlots):
     def joint(self, ax: Axes | None = None, *, level: float = 0.95, scale: Scale = "link") -> Axes:
         table, label = self.fit.joint(level=level, scale=scale), self.effect_label(scale, level)
         if self.fit.risk_ratio:

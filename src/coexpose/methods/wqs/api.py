@@ -1,26 +1,29 @@
 """`cx.wqs`."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from coexpose.arrays import Array
-from coexpose.composite import splitting
 from coexpose.data.cohort import Cohort
-from coexpose.data.study import Study, cohort_of
+from coexpose.data.study import Study
 from coexpose.data.units import Units
-from coexpose.errors import InputError, check_between, check_choice, check_whole
-from coexpose.imputation import imputing
-from coexpose.methods.wqs.fit import WqsFit
+from coexpose.driver.fitting import Imputations, fit_study
+from coexpose.driver.specification import Specification, register
+from coexpose.errors import InputError, check_between, check_whole
+from coexpose.methods.wqs.fit import SIGNIFICANCE, WqsFit
 from coexpose.methods.wqs.index import Sample, mean_weights
+from coexpose.methods.wqs.options import WqsOptions
 from coexpose.numerics.estimates import Normal
 from coexpose.regression.models import FEATURES, INTERCEPT, regress
 from coexpose.regression.outcomes import sparse_notes
 from coexpose.regression.robust import regress_robustly
-from coexpose.regression.scores import FAMILIES, MIXTURE, quantile_scores
-from coexpose.regression.variance import Variance, check_variance
-from coexpose.sampling.bootstrap import replicate, resampled
-from coexpose.sampling.parallel import choose_seed, count_jobs, one_blas_thread
+from coexpose.regression.scores import FAMILIES, MIXTURE, Scores, quantile_scores
+from coexpose.regression.variance import Variance
+from coexpose.sampling.bootstrap import Refits, replicate, resampled
+from coexpose.sampling.parallel import one_blas_thread
+from coexpose.sampling.run import Run
 from coexpose.wording import quoted
 
 FEWEST_SPARE = 10  # rows beyond the covariates, on each side of a split
@@ -31,8 +34,6 @@ _OPTIMISTIC = (
 )
 
 
-@splitting
-@imputing()
 def wqs(
     study: Study,
     q: int = 4,
@@ -42,91 +43,164 @@ def wqs(
     validation: float = 0.6,
     bootstrap: int = 20,
     variance: Variance = None,
+    imputations: Imputations = None,
     seed: int | None = None,
     jobs: int | None = None,
     progress: bool | None = None,
 ) -> WqsFit:
     """Weighted quantile sum regression: one index of exposures that act in one `direction`.
 
-    In each of `holdouts` random splits, the weights come from `bootstrap` resamples of the
-    training rows, and the index is tested in the `validation` share. The mean of its effects is
-    the term "mixture" of `coefficients()`. `holdouts=0` uses all the rows for both.
+    The mean of the index's effects over the splits is the term "mixture" of `coefficients()`.
 
-    Standard errors are robust if a continuous outcome's variance seems to change with an exposure
-    or a covariate, unless `variance` is "constant".
+    Args:
+        study: The data, and the roles of its columns.
+        q: How many quantile groups each exposure is cut into.
+        direction: Whether the exposures raise the outcome ("positive") or lower it.
+        holdouts: How many random splits. With 0, all the rows both train and test the index.
+        validation: The share of each split's rows in which the index is tested.
+        bootstrap: How many resamples of the other rows the weights come from.
+        variance: Left out, standard errors are robust if a continuous outcome's variance seems
+            to change with an exposure or a covariate. "constant" assumes that it does not.
+        imputations: For non-detects and imputed blanks: how many completed copies to pool (20
+            unless given), or a list of completed tables.
+        seed: One seed gives one result. Left out, one is drawn, and the fit records it.
+        jobs: How many cores to use. Left out, all of them.
+        progress: Show a progress bar. Left out, it shows in terminals and notebooks.
+
+    Returns:
+        A fit with every effect table, and with `weights()` and `groups()`.
+
+    Example:
+        >>> metals = ["lead", "cadmium", "selenium"]
+        >>> study = cx.Study(cx.demo_cohort(), "sbp", metals, ["age", "sex"], log=metals)
+        >>> table = cx.wqs(study, holdouts=20, seed=1).weights()
     """
-    cohort = cohort_of(study)
-    cohort.require("wqs", FAMILIES, FEATURES, by_rank=True)
-    check_choice("direction", direction, ["positive", "negative"])
-    check_whole("holdouts", holdouts, 0)
-    check_whole("bootstrap", bootstrap, 0)
-    check_between("validation", validation, 0, 1)
-    check_variance(variance)
-    scores, seed, jobs = quantile_scores(cohort, q), choose_seed(seed), count_jobs(jobs)
-    if holdouts:
-        _check_split(cohort, validation)
-    columns, sign = scores.of(cohort.z), 1.0 if direction == "positive" else -1.0
+    specification = Wqs(
+        q=q,
+        direction=direction,
+        holdouts=holdouts,
+        validation=validation,
+        bootstrap=bootstrap,
+        variance=variance,
+    )
+    return fit_study(specification, study, imputations, seed, jobs, progress)
 
-    with one_blas_thread():
-        sample = _sample(cohort, sign * columns)
+
+@dataclass(frozen=True)
+class Problem:
+    cohort: Cohort
+    scores: Scores
+    sample: Sample  # of the scores, with the sign of the direction
+
+
+@register
+@dataclass(frozen=True, kw_only=True)
+class Wqs(WqsOptions, Specification[Problem]):
+    name = "wqs"
+    features = FEATURES
+    by_rank = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_whole("q", self.q, 2)
+        check_whole("holdouts", self.holdouts, 0)
+        check_whole("bootstrap", self.bootstrap, 0)
+        check_between("validation", self.validation, 0, 1)
+
+    def families(self) -> tuple[str, ...]:
+        return FAMILIES
+
+    @property
+    def _sign(self) -> float:
+        return 1.0 if self.direction == "positive" else -1.0
+
+    def check(self, cohort: Cohort) -> None:
+        if self.holdouts:
+            _check_split(cohort, self.validation)
+
+    def prepare(self, cohort: Cohort) -> Problem:
+        scores = quantile_scores(cohort, self.q)
+        with one_blas_thread():
+            return Problem(cohort, scores, _sample(cohort, self._sign * scores.of(cohort.z)))
+
+    def run(self, problem: Problem, run: Run) -> WqsFit:
+        cohort, scores = problem.cohort, problem.scores
+        columns = scores.of(cohort.z)
+        with one_blas_thread():
+            splits = self._splits(problem, run)
+            draws = splits.values[:, : columns.shape[1]]
+            weights = draws.mean(axis=0) if self.holdouts else mean_weights(splits.values)
+            final, allowance = regress_robustly(
+                cohort, (columns @ weights)[:, None], [MIXTURE], self.variance
+            )
+        estimate = final.estimate
+        if self.holdouts:
+            effects, usual, robust = splits.values[:, -3:].T
+            variances = robust if allowance.needed else usual
+            # The mean of the splits varies no more than one split does, whatever their overlap.
+            estimate = _with_effect(
+                estimate, self._sign * effects.mean(), np.sqrt(variances.mean())
+            )
+        draws = draws[draws.any(axis=1)] if draws.any() else weights[None]
+        notes = (
+            *scores.notes(cohort.names),
+            *final.notes,
+            *splits.notes,
+            *_twins(cohort, columns),
+            *sparse_notes(cohort, len(final.terms.names)),
+            *self._cautions(estimate),
+        )
+        return WqsFit(
+            cohort=cohort,
+            notes=notes,
+            assumptions=allowance.assumptions,
+            errors=allowance.errors,
+            scores=scores,
+            estimate=_by_exposure(estimate, weights, draws),
+            seed=run.seed,
+            direction=self.direction,
+            variance=self.variance,
+            mean_weights=weights,
+            weight_draws=draws,
+            holdouts=splits.total if self.holdouts else 0,
+            validation=float(self.validation),
+            resamples=int(self.bootstrap if self.holdouts or not self.bootstrap else splits.total),
+        )
+
+    def _splits(self, problem: Problem, run: Run) -> Refits:
+        """The weights and their test in each split or, with no split, in each resample."""
+        cohort, sample = problem.cohort, problem.sample
         units = Units.of(cohort)
 
         def hold_out(rng: np.random.Generator) -> Array:
-            shares = units.split(rng, validation)
-            weights = sample.part(1 - shares).train(rng, bootstrap)
+            shares = units.split(rng, self.validation)
+            weights = sample.part(1 - shares).train(rng, self.bootstrap)
             return np.append(weights, sample.part(shares).test(weights))
 
         def refit(counts: Array | None) -> Array:
             return sample.weighed(*sample.slopes(counts, sample.start))
 
-        unsplit = resampled(refit, cohort) if bootstrap else lambda _: refit(None)
-        splits = replicate(
-            hold_out if holdouts else unsplit,
-            holdouts or bootstrap or 1,
+        unsplit = resampled(refit, cohort) if self.bootstrap else lambda _: refit(None)
+        intercept = [INTERCEPT] if sample.family.has_intercept else []
+        return replicate(
+            hold_out if self.holdouts else unsplit,
+            self.holdouts or self.bootstrap or 1,
+            run,
             title="WQS",
-            terms=[*[INTERCEPT] * sample.family.has_intercept, *cohort.terms, MIXTURE],
-            seed=seed,
-            jobs=jobs if sample.matrix.size >= _THREADS_FROM else 1,
-            progress=progress,
-            batch=5 if holdouts else 50,
+            terms=[*intercept, *cohort.terms, MIXTURE],
+            batch=5 if self.holdouts else 50,
+            in_parallel=sample.matrix.size >= _THREADS_FROM,
         )
-        draws = splits.values[:, : columns.shape[1]]
-        weights = draws.mean(axis=0) if holdouts else mean_weights(splits.values)
-        final, allowance = regress_robustly(
-            cohort, (columns @ weights)[:, None], [MIXTURE], variance
-        )
-    estimate = final.estimate
-    if holdouts:
-        effects, usual, robust = splits.values[:, -3:].T
-        variances = robust if allowance.needed else usual
-        # The mean of the splits varies no more than one split does, whatever their overlap.
-        estimate = _with_effect(estimate, sign * effects.mean(), np.sqrt(variances.mean()))
-    draws = draws[draws.any(axis=1)] if draws.any() else weights[None]
-    notes = [*scores.notes(cohort.names), *final.notes, *splits.notes]
-    notes += [*_twins(cohort, columns), *sparse_notes(cohort, len(final.terms.names))]
-    notes += [] if holdouts else [_OPTIMISTIC]
-    if sign * estimate.mean[0] < 0 and estimate.p_values()[0] < 0.05:
-        other = "negative" if sign > 0 else "positive"
-        notes.append(
-            f"The weights were chosen for a {direction} effect, but the index has a {other} one, "
-            f"so they say nothing about it. Fit direction={other!r}."
-        )
-    return WqsFit(
-        cohort=cohort,
-        notes=tuple(notes),
-        assumptions=allowance.assumptions,
-        errors=allowance.errors,
-        scores=scores,
-        estimate=_by_exposure(estimate, weights, draws),
-        seed=seed,
-        direction=direction,
-        variance=variance,
-        mean_weights=weights,
-        weight_draws=draws,
-        holdouts=splits.total if holdouts else 0,
-        validation=float(validation),
-        resamples=int(bootstrap if holdouts or not bootstrap else splits.total),
-    )
+
+    def _cautions(self, estimate: Normal) -> list[str]:
+        notes = [] if self.holdouts else [_OPTIMISTIC]
+        if self._sign * estimate.mean[0] < 0 and estimate.p_values()[0] < SIGNIFICANCE:
+            other = "negative" if self._sign > 0 else "positive"
+            notes.append(
+                f"The weights were chosen for a {self.direction} effect, but the index has a "
+                f"{other} one, so they say nothing about it. Fit direction={other!r}."
+            )
+        return notes
 
 
 def _twins(cohort: Cohort, columns: Array) -> list[str]:

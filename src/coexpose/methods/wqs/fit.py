@@ -1,6 +1,5 @@
 """The tables of weighted quantile sum regression."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
@@ -10,14 +9,16 @@ import pandas as pd
 
 from coexpose.arrays import Array
 from coexpose.errors import InputError
-from coexpose.numerics.estimates import Draws, Estimate, Normal
+from coexpose.numerics.estimates import Draws, Estimate, Normal, entries
 from coexpose.regression.robust import regress_robustly
 from coexpose.regression.scores import MIXTURE, ScoredFit
 from coexpose.regression.variance import Variance
 from coexpose.results.contrasts import OVERALL_QUANTILES, Contrasts
 from coexpose.results.fit import Exhibit
-from coexpose.results.tables import Scale, add_note, estimate_table, remark
+from coexpose.results.labelled import Labelled, Ranges, Rows, WaldTests, value_rows
+from coexpose.results.tables import table
 from coexpose.sampling.parallel import one_blas_thread
+from coexpose.scales import Scale
 from coexpose.storage.records import record
 
 if TYPE_CHECKING:
@@ -26,6 +27,10 @@ if TYPE_CHECKING:
 SIGNIFICANCE = 0.05
 _FREE = "from a regression with no limit on signs"
 _NO_FREE = "not estimable: the exposures' own slopes cannot be told apart"
+_FOUND_ONCE = (
+    "The weights were found only once, so they have no spread. See importance(), or fit with more "
+    "`holdouts`."
+)
 
 
 @record("wqs.Fit")
@@ -77,11 +82,11 @@ class WqsFit(ScoredFit):
     def follows_response(self, asked: Contrasts) -> bool:
         return not self._moved_apart(asked).any()
 
-    def annotated(self, table: pd.DataFrame, asked: Contrasts) -> pd.DataFrame:
+    def annotated(self, rows: Rows, asked: Contrasts) -> Rows:
         apart = self._moved_apart(asked)
         if apart.any() and self._unconstrained is None:
-            return super().annotated(add_note(table, apart, _NO_FREE), asked)
-        return super().annotated(remark(table, apart, _FREE), asked)
+            return super().annotated(rows.blanked(apart, _NO_FREE), asked)
+        return super().annotated(rows.noted(apart, _FREE), asked)
 
     def _moved_apart(self, asked: Contrasts) -> Array:
         """(k,) whether a contrast moves some exposures by more groups than others."""
@@ -104,40 +109,37 @@ class WqsFit(ScoredFit):
             return None
         return replace(self, estimate=found.estimate)
 
-    def importance(self) -> pd.DataFrame:
+    @table
+    def importance(self) -> Labelled:
         """`weight`, which is also the `importance`.
 
         `selected` needs more than an equal share, in an index with a significant effect in the
         chosen direction: weights add to one even when nothing matters.
         """
-        mixture, weights = self.terms()[0][1], self.mean_weights
-        as_chosen = (mixture.mean[0] > 0) == (self.direction == "positive")
-        found = as_chosen and mixture.p_values()[0] < SIGNIFICANCE
+        weights = self.mean_weights
+        mixture = entries(self.terms()[0][1], 0, 1).combine(np.ones((len(weights), 1)))
+        as_chosen = (mixture.mean > 0) == (self.direction == "positive")
         large = weights > 1 / len(weights) if len(weights) > 1 else weights > 0
-        return pd.DataFrame(
-            {"importance": weights, "selected": large & found, "weight": weights},
-            index=pd.Index(self.cohort.names, name="exposure"),
+        rows = value_rows(
+            pd.Index(self.cohort.names, name="exposure"),
+            importance=weights,
+            selected=large & as_chosen & (mixture.p_values() < SIGNIFICANCE),
+            weight=weights,
+            index_p_value=WaldTests.of(mixture),
         )
 
-    def weights(self, *, level: float = 0.95) -> pd.DataFrame:
+        def by_pooled_test(shown: pd.DataFrame) -> pd.DataFrame:
+            """An imputed copy's own test is too sure of itself."""
+            shown["selected"] &= shown.pop("index_p_value") < SIGNIFICANCE
+            return shown
+
+        return rows.then(by_pooled_test)
+
+    @table
+    def weights(self, *, level: float = 0.95) -> Labelled:
         """By exposure: the weight, with its SD (`se`) and central range over the splits."""
-        if len(self.weight_draws) < 2:
-            raise InputError(
-                "The weights were found only once, so they have no spread. See importance(), or "
-                "fit with more `holdouts`."
-            )
-        index = pd.Index(self.cohort.names, name="exposure")
-        return estimate_table(Draws(self.weight_draws, self.mean_weights), index, level)
-
-    def joined(self, others: Sequence[Self], table: str) -> Self | None:
-        if table != "weights":
-            return None
-        # It gives a range over the splits, and one copy has too few of them for that.
-        return replace(
-            self,
-            mean_weights=np.mean([fit.mean_weights for fit in (self, *others)], axis=0),
-            weight_draws=np.vstack([fit.weight_draws for fit in (self, *others)]),
-        )
+        ranges = Ranges(Draws(self.weight_draws, self.mean_weights), level, too_few=_FOUND_ONCE)
+        return value_rows(pd.Index(self.cohort.names, name="exposure"), estimate=ranges)
 
     def exhibits(self) -> list[Exhibit]:
         coefficients = (

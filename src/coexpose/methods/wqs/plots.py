@@ -1,18 +1,13 @@
 """WQS's own plot."""
 
-from typing import TYPE_CHECKING
-
 from matplotlib.axes import Axes
 
 from coexpose.figures import style
 from coexpose.figures.forest import forest, rows_size
 from coexpose.figures.plots import MixturePlots
 
-if TYPE_CHECKING:
-    from coexpose.methods.wqs.fit import WqsFit  # noqa: F401
 
-
-class WqsPlots(MixturePlots["WqsFit"]):
+class WqsPlots(MixturePlots):
     def weights(self, ax: Axes | None = None, *, level: float = 0.95) -> Axes:
         """The weights in order, with their range over the splits, against an equal share."""
         table = self.fit.weights(level=level).sort_values("estimate", ascending=False)

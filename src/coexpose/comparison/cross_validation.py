@@ -19,11 +19,12 @@ from coexpose.numerics.smoothing import select
 from coexpose.regression.models import family_of
 from coexpose.regression.outcomes import with_trend
 from coexpose.results.mixture import PREDICT_CHUNK, MixtureFit
+from coexpose.sampling import streams
 from coexpose.sampling.caught import caught_warnings
 from coexpose.sampling.parallel import one_blas_thread, parallel_map, stream
 from coexpose.sampling.progress import progress_bar
 from coexpose.storage.records import record
-from coexpose.survey import WeightedFit
+from coexpose.survey.fit import WeightedFit
 from coexpose.survey.working import ridge, working_columns
 
 Refit = Callable[[Cohort], MixtureFit]
@@ -61,7 +62,7 @@ def cross_validate(
 ) -> Scores:
     """Every method is refitted without each fold. One that cannot be is left out of the scores."""
     cohort = _without_gaps(cohort)
-    parts = _folds(cohort, folds, stream(seed, 0, 0, 2))
+    parts = _folds(cohort, folds, stream(seed, *streams.FOLDS))
     predictions, failures = {}, {}
     # Warnings are dropped: the full fits have said it all.
     with progress_bar("Cross-validation", progress) as update, caught_warnings():

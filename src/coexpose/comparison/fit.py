@@ -1,7 +1,8 @@
 """The result of `cx.compare`."""
 
-from collections.abc import Callable, Mapping
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -9,23 +10,26 @@ import pandas as pd
 from scipy import special
 
 from coexpose.arrays import Array
-from coexpose.composite import verdicts
-from coexpose.composite.cross_validation import Scores
+from coexpose.comparison import verdicts
+from coexpose.comparison.cross_validation import Scores
 from coexpose.composite.discoveries import adjusted_effects, adjusted_importance
 from coexpose.composite.effects import CAPTION, effects
 from coexpose.composite.outcomes import OutcomesFit
-from coexpose.composite.stack import Stack, stack
+from coexpose.composite.stack import Stack, stack, stacked
 from coexpose.composite.subgroups import SubgroupFit
 from coexpose.data.cohort import Cohort
 from coexpose.data.describe import Description
 from coexpose.errors import InputError
+from coexpose.numerics.estimates import Interval
 from coexpose.results.fit import Exhibit, Fit
-from coexpose.results.tables import COLUMNS, Scale, remark, rescaled, unscaled
+from coexpose.results.labelled import Labelled, Rows, combined, finished
+from coexpose.results.tables import table
+from coexpose.scales import Scale
 from coexpose.storage.records import record
 from coexpose.wording import listed
 
 if TYPE_CHECKING:
-    from coexpose.composite.plots import ComparisonPlots
+    from coexpose.comparison.plots import ComparisonPlots
 
 STACKED, BASELINE = "stacked", "covariates only"
 _STACKED_NOTE = "see the methods' notes; a method with a blank is left out"
@@ -36,6 +40,13 @@ class Comparison(Stack):
     """Tables are by `method`, and `fit[method]` is that method's own fit."""
 
     key: ClassVar[str] = "method"
+    own_tables: ClassVar[tuple[str, ...]] = (
+        "importance",
+        "overall",
+        "single",
+        "effects",
+        "modification",
+    )
     failures: Mapping[str, str]  # why a method did not finish
     unsuited: Mapping[str, str]  # why one does not suit the study
     common: tuple[str, ...]  # the methods whose effects are on the outcome's usual scale
@@ -73,7 +84,7 @@ class Comparison(Stack):
 
     @property
     def plot(self) -> "ComparisonPlots":
-        from coexpose.composite.plots import ComparisonPlots
+        from coexpose.comparison.plots import ComparisonPlots
 
         return ComparisonPlots(self)
 
@@ -83,31 +94,37 @@ class Comparison(Stack):
     def data_lines(self) -> list[str]:
         return [*self.first.data_lines(), *self.findings(), *self._failed()]
 
-    def importance(self) -> pd.DataFrame:
+    @table
+    def importance(self) -> Labelled:
         """By (method, exposure): `selected`, and `importance`, in the method's own sense."""
-        return self.stacked("importance")()[["importance", "selected"]]
+        return self.of_members("importance").then(lambda shown: shown[["importance", "selected"]])
 
+    @table
     def overall(
         self, group: str | None = None, *, level: float = 0.95, scale: Scale = "link"
-    ) -> pd.DataFrame:
+    ) -> Labelled:
         """Each method's overall effect, then the "stacked" one."""
-        return self._blended(lambda fit: fit.overall(group, level=level, scale=scale), level, scale)
+        return self._blended(lambda fit: fit.overall.labelled(group, level=level, scale=scale))
 
-    def single(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
+    @table
+    def single(self, *, level: float = 0.95, scale: Scale = "link") -> Labelled:
         """Each method's single-exposure effects, then the "stacked" ones."""
-        return self._blended(lambda fit: fit.single(level=level, scale=scale), level, scale)
+        return self._blended(lambda fit: fit.single.labelled(level=level, scale=scale))
 
-    def effects(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
+    @table
+    def effects(self, *, level: float = 0.95, scale: Scale = "link") -> Labelled:
         """By (method, exposure): interquartile effects, of the mixture and of each exposure."""
-        return self._blended(lambda fit: effects(fit, level, scale), level, scale)
+        return self._blended(lambda fit: effects(fit, level, scale))
 
-    def modification(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
+    @table
+    def modification(self, *, level: float = 0.95, scale: Scale = "link") -> Labelled:
         """Each method's differences between the modifier's levels, then the "stacked" ones."""
         if not isinstance(self.first, SubgroupFit):
             raise InputError("The study has no modifier. Give it one with cx.Study(modifier=...).")
-        return self._blended(lambda fit: fit.modification(level=level, scale=scale), level, scale)
+        return self._blended(lambda fit: fit.modification.labelled(level=level, scale=scale))
 
-    def scores(self) -> pd.DataFrame:
+    @table
+    def scores(self) -> Labelled:
         """By method: held-out `deviance` for each person, and the `weight` in the stack.
 
         `explained` is the share saved of the covariates-only deviance. `behind` is the excess over
@@ -116,7 +133,7 @@ class Comparison(Stack):
         found = self.validation
         if found is None:
             raise InputError("Nothing was cross-validated. See the notes, or give folds=5.")
-        return pd.DataFrame(
+        scores = pd.DataFrame(
             {
                 "deviance": found.deviance,
                 "explained": 1 - found.deviance / found.deviance[-1],
@@ -126,32 +143,29 @@ class Comparison(Stack):
             },
             pd.Index([*found.methods, STACKED, BASELINE], name="method"),
         )
+        return finished(scores)
 
     def disagreements(self) -> list[str]:
         """Sentences on where the methods differ. Empty if they do not."""
-        table = self.effects().drop(STACKED, level=0, errors="ignore") if self.common else None
-        named = None if table is None else self._named(table)
+        named = None
+        if self.common:
+            named = self._named(self.effects().drop(STACKED, level=0, errors="ignore"))
         return verdicts.disagreements(self._named(self.importance()), named)
 
-    def _named(self, table: pd.DataFrame) -> pd.DataFrame:
+    def _named(self, shown: pd.DataFrame) -> pd.DataFrame:
         """With the modifier's own name for `level`."""
         modifier = getattr(self.first, "modifier", None)
-        return table.rename_axis([modifier if n == "level" else n for n in table.index.names])
+        return shown.rename_axis([modifier if n == "level" else n for n in shown.index.names])
 
-    def _blended(
-        self, table: Callable[[Any], pd.DataFrame], level: float, scale: Scale
-    ) -> pd.DataFrame:
+    def _blended(self, ask: Callable[[Any], Labelled]) -> Labelled:
         if not self.common:
             raise InputError("No method here has effects on the outcome's usual scale.")
-        tables = {name: table(self.fits[name]) for name in self.common}
+        tables = {name: ask(self.fits[name]) for name in self.common}
         if self.validation is not None:
-            weights = dict(zip(self.validation.methods, self.validation.weights, strict=True))
-            weights = {name: weight for name, weight in weights.items() if weight > 0}
-            used = [(weight, unscaled(tables[name], scale)) for name, weight in weights.items()]
-            tables[STACKED] = rescaled(_mixture(used, level), scale)
-            noted = [tables[name]["note"] != "" for name in weights if "note" in tables[name]]
-            remark(tables[STACKED], np.any(noted, axis=0), _STACKED_NOTE)
-        return stack(tables, "method")
+            used = self.validation.weights > 0
+            members = [tables[name] for name in np.array(self.validation.methods)[used]]
+            tables[STACKED] = combined(members, partial(_blend, self.validation.weights[used]))
+        return stacked(tables, "method")
 
     def _failed(self) -> list[str]:
         return [f"{name} did not finish: {why}" for name, why in self.failures.items()]
@@ -189,13 +203,17 @@ class Comparison(Stack):
         )
         shown = [Exhibit("importance", "Which exposures each method picks", picked)]
         if self.common:
-            shown.append(Exhibit("overall", "Overall effect, by method", overall))
-            shown.append(Exhibit("effects", "Interquartile effects, by method", CAPTION))
+            shown.append(Exhibit("overall", "Overall effect, by method", overall, scaled=True))
+            shown.append(
+                Exhibit("effects", "Interquartile effects, by method", CAPTION, scaled=True)
+            )
         if self.common and isinstance(self.first, SubgroupFit):
             differences = f"Those effects, minus each where {self.first.modifier} is "
             differences += f"{next(iter(self.first.fits))}."
             tests = "Tests that an effect is the same in every level."
-            shown.append(Exhibit("modification", "Differences between levels", differences))
+            shown.append(
+                Exhibit("modification", "Differences between levels", differences, scaled=True)
+            )
             shown.append(Exhibit("modification_test", "Tests of modification", tests, figure=False))
         if self.validation is not None:
             shown.append(Exhibit("scores", "Cross-validated prediction", scores, in_summary=True))
@@ -215,12 +233,12 @@ class Comparison(Stack):
         )
 
 
-def _mixture(tables: list[tuple[float, pd.DataFrame]], level: float) -> pd.DataFrame:
+def _blend(weights: Array, methods: Sequence[Rows]) -> Rows:
     """The methods saw the same rows, so averaging them is given no credit for precision."""
-    values = np.array([table[COLUMNS].to_numpy(float).T for _, table in tables])
-    estimate, se, lower, upper = values.swapaxes(0, 1)
-    weights = np.array([[weight] for weight, _ in tables]) * ~np.isnan(estimate)
-    z = special.ndtri((1 + level) / 2)
+    first = methods[0].estimates
+    estimate, se, lower, upper = np.swapaxes([rows.estimates.interval for rows in methods], 0, 1)
+    weights = weights[:, None] * ~np.isnan(estimate)
+    z = special.ndtri((1 + first.level) / 2)
 
     def average(values: Array) -> Array:
         """Over the methods that have each row."""
@@ -229,11 +247,14 @@ def _mixture(tables: list[tuple[float, pd.DataFrame]], level: float) -> pd.DataF
 
     mean = average(estimate)
     between = average((estimate - mean) ** 2)
-    below, above = (
-        np.sqrt(average((end - estimate) ** 2) + z**2 * between) for end in (lower, upper)
-    )
-    columns = [mean, np.sqrt(average(se**2) + between), mean - below, mean + above]
-    return pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)), tables[0][1].index)
+
+    def reach(end: Array) -> Array:
+        return np.asarray(np.sqrt(average((end - estimate) ** 2) + z**2 * between))
+
+    total = np.sqrt(average(se**2) + between)
+    interval = Interval(mean, total, mean - reach(lower), mean + reach(upper))
+    blended = Rows(methods[0].index, {"estimate": replace(first, interval=interval)})
+    return blended.noted(np.any([rows.has_note for rows in methods], axis=0), _STACKED_NOTE)
 
 
 @record("OutcomeComparisons")
@@ -248,9 +269,10 @@ class OutcomeComparisons(OutcomesFit):
                 found.setdefault(method, {})[outcome] = fit
         return found
 
-    def discoveries(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
+    @table
+    def discoveries(self, *, level: float = 0.95, scale: Scale = "link") -> Labelled:
         tables = {k: adjusted_effects(fits, level, scale) for k, fits in self._by_method.items()}
-        return stack(tables, "method")
+        return finished(stack(tables, "method"))
 
     @cached_property
     def _importance(self) -> pd.DataFrame:

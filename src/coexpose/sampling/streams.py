@@ -1,0 +1,15 @@
+"""The keys of the random streams that one seed gives: `stream(seed, *KEY)`.
+
+A chain's block has the key (chain, block), and a resample (number,). The keys here are unlike those
+and each other. A saved fit's tables depend on some of them, so none may change.
+"""
+
+CLUSTER_CHOICE = ()  # of a new row, in profile regression
+BASELINE_NOISE = ()  # of a cumulative hazard; its seed is 0
+TRENDS = (2**20,)  # within the clusters of a profile regression
+SURFACE = (0, 0)  # then the state whose draws of h these are
+FOLDS = (0, 0, 2)  # of cross-validation, which has a seed of its own
+IMPUTER = (0, 0, 0, 0)
+COPY = (0, 0, 0)  # then the imputed copy whose seed this is, from 1
+LEVEL = (0, 0, 1)  # then the modifier's level, from 1
+CALIBRATION = (0, 1, 0, 0)
