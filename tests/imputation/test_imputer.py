@@ -9,7 +9,7 @@ from scipy import special
 
 import coexpose as cx
 from coexpose.imputation.chain import Chain
-from coexpose.imputation.terms import draw_terms
+from coexpose.numerics.substantive.terms import draw_terms
 from coexpose.sampling.diagnostics import effective_size
 
 NAMES = ["a", "b", "c"]

@@ -13,14 +13,14 @@ import pytest
 from scipy import special
 
 import coexpose as cx
-from coexpose.imputation import outcome
 from coexpose.imputation.cells import holes_of
 from coexpose.imputation.chain import Chain
+from coexpose.numerics.substantive import predictors
 from coexpose.sampling.diagnostics import effective_size
 
 SHAPE, RATE = 3.0, 6.0  # of the gamma prior on the precision of the noise, and of the intercepts
 SLOPE_SD = 0.5
-COUNTS = np.r_[0.6, np.full(len(outcome.SIZES) - 1, 0.2)]  # the Dirichlet prior on the sizes
+COUNTS = np.r_[0.6, np.full(len(predictors.SIZES) - 1, 0.2)]  # the Dirichlet prior on the sizes
 WISHART_DF, COEFFICIENT_SD = 6.0, 0.3  # of the latent model, whose precision has a mean of I
 LIMIT = 0.3
 BURN_IN = 100
@@ -28,7 +28,7 @@ BURN_IN = 100
 
 @pytest.fixture(autouse=True)
 def _firm_prior_on_variances(monkeypatch):
-    monkeypatch.setattr(outcome, "_WEAK", (SHAPE, RATE))
+    monkeypatch.setattr(predictors, "_WEAK", (SHAPE, RATE))
 
 
 def set_prior(predictor):
@@ -63,8 +63,8 @@ def prior_statistics(predictor):
         "spike": np.mean(chosen == 0) - shares[0],
         # Two terms of one kind agree more often than by chance, as they share a learned mix.
         "same size": np.mean(chosen[:3] == chosen[3:6]) - shares @ (COUNTS + 1) / (total + 1),
-        "terms' spread": np.mean(predictor.coefficients**2) - shares @ outcome.SIZES**2,
-        "slab": np.mean(predictor.coefficients**2 - outcome.SIZES[chosen] ** 2),
+        "terms' spread": np.mean(predictor.coefficients**2) - shares @ predictors.SIZES**2,
+        "slab": np.mean(predictor.coefficients**2 - predictors.SIZES[chosen] ** 2),
         "intercepts' spread": np.mean(predictor.intercepts**2) / variance - 1,
         "intercepts' precision": 1 / variance - SHAPE / RATE,
     }
@@ -77,10 +77,12 @@ def test_the_outcome_model_keeps_its_prior(family):
     a, b = rng.multivariate_normal([0, 0], [[1, 0.6], [0.6, 1]], n).T
     # Large atoms on few rows tell the sizes apart, and make a logistic likelihood far from normal.
     atoms = np.vstack([np.ones(n), a, b, 4 * np.eye(n)[:6]])
-    terms = np.array([*([k, 0, 0] for k in range(3, 9)), [1, 2, outcome.PRODUCT]])
+    terms = np.array([*([k, 0, 0] for k in range(3, 9)), [1, 2, predictors.PRODUCT]])
     table = pd.DataFrame({"a": a, "y": a + b if family == "gaussian" else np.arange(n) % 3 // 2})
     cohort = cx.Study(table, "y", "a", family=family).cohort
-    (model,) = outcome.predictors(cohort, outcome.Structure(3, terms, np.arange(n) // 2))
+    (model,) = cohort.outcome_model.for_imputation(
+        predictors.Structure(3, terms, np.arange(n) // 2), np.zeros(n)
+    )
     set_prior(model)
     model.update(rng, atoms, True, True)  # the warm-up chooses the slopes' axes
     y, _, offset = model.rows

@@ -39,7 +39,7 @@ class Weighting(NamedTuple):
 
 def weighting(cohort: Cohort, variance: Variance) -> Weighting:
     """Test for unequal variances, and model them if the data and `variance` call for it."""
-    if cohort.family != "gaussian":
+    if not cohort.outcome_model.normal:
         return Weighting(None, ())
     # A last digit of a weight would change the chains, so it must not depend on the threads.
     with one_blas_thread():

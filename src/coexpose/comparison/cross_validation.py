@@ -9,11 +9,12 @@ import numpy as np
 from scipy import optimize
 
 from coexpose.arrays import Array
-from coexpose.data.cohort import Cohort, Variable
+from coexpose.data.cohort import Cohort
 from coexpose.data.linearisation import means
 from coexpose.data.units import Units
+from coexpose.data.variable import Variable
 from coexpose.errors import InputError
-from coexpose.numerics.families import Family
+from coexpose.numerics.families import Family, NegativeBinomial
 from coexpose.numerics.penalised import Penalty
 from coexpose.numerics.smoothing import select
 from coexpose.regression.models import family_of
@@ -162,7 +163,7 @@ def _predict(refit: Refit, fold: Fold) -> Array:
     eta = np.column_stack([np.concatenate([at(rows, k) for rows in chunks]) for k in parts])
     if not np.isfinite(eta).all():
         raise InputError("some of its held-out predictions were not finite.")
-    return eta if fold.held.family == "multinomial" else eta[:, 0]
+    return eta[:, 0] if fold.held.outcome_model.categories is None else eta
 
 
 def _covariates_alone(fold: Fold) -> Array:
@@ -174,13 +175,13 @@ def _covariates_alone(fold: Fold) -> Array:
     x = (x - training.x.mean(axis=0)) / training.x.std(axis=0)
     x = np.hstack([x, np.ones((len(x), int(family.has_intercept)))])
     eta = x @ solution.coefficients.reshape(-1, x.shape[1]).T
-    return eta if training.family == "multinomial" else eta[:, 0]
+    return eta[:, 0] if training.outcome_model.categories is None else eta
 
 
 def _family(cohort: Cohort) -> Family:
     """One negative binomial dispersion serves every method, so that deviances compare."""
     family = family_of(cohort)
-    if cohort.family != "negbin":
+    if not isinstance(family, NegativeBinomial):
         return family
     columns = working_columns(cohort)
     return select(columns, family, [Penalty(0, np.eye(columns.shape[1] - 1))]).family

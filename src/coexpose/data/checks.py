@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from coexpose.arrays import Array
-from coexpose.data.cohort import Cohort, Variable
+from coexpose.data.cohort import Cohort
 from coexpose.data.long_columns import by_column
+from coexpose.data.variable import Variable
 from coexpose.errors import InputError
 from coexpose.memory import check_memory
 from coexpose.numerics.identifiability import AliasedError, factorise

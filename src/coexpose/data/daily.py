@@ -3,8 +3,8 @@
 import numpy as np
 
 from coexpose.arrays import Array
-from coexpose.data.cohort import Variable
 from coexpose.data.lags import Lags
+from coexpose.data.variable import Variable
 from coexpose.storage.records import record
 
 WEEKDAYS = ("Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday")

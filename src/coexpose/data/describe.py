@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from coexpose.arrays import Array
-from coexpose.data.cohort import Cohort, FlowStep, Variable
+from coexpose.data.cohort import Cohort, FlowStep
 from coexpose.data.flow import flow_line
 from coexpose.data.linearisation import means
 from coexpose.data.quantiles import published_quantiles
+from coexpose.data.variable import Variable
 from coexpose.summary import Summary
 from coexpose.wording import counted, listed
 
@@ -66,7 +67,7 @@ def describe(cohort: Cohort) -> Description:
         data_lines(cohort),
         cohort.flow,
         outcomes=[v for v in (cohort.outcome, cohort.time, cohort.entry) if v],
-        exposures=cohort.exposures,
+        exposures=cohort.exposures.columns,
         covariates=[*cohort.covariates, *filter(None, [cohort.modifier])],
         frequency=cohort.frequency.values if cohort.frequency else None,
         weights=cohort.weights.values if cohort.weights else None,
@@ -209,7 +210,7 @@ class _Rows:
 
 def data_lines(cohort: Cohort) -> list[str]:
     """Sentences on the outcome, who was dropped and why, and what was inferred."""
-    lines = [_outcome_line(cohort), flow_line(cohort.flow)]
+    lines = [f"Outcome: {cohort.outcome_model.described(cohort.people)}.", flow_line(cohort.flow)]
     for transform, scale in [("log", "natural-log"), ("sqrt", "square-root")]:
         if names := [v.name for v in cohort.variables if v.transform == transform]:
             lines.append(f"On the {scale} scale: {listed(names, 12)}.")
@@ -242,21 +243,6 @@ def data_lines(cohort: Cohort) -> list[str]:
     if blank := [f"{v.name} ({n:,})" for v in cohort.variables if (n := np.isnan(v.values).sum())]:
         lines.append(f"Missing values, kept for imputation: {listed(blank)}.")
     return [*lines, *cohort.notes]
-
-
-def _outcome_line(cohort: Cohort) -> str:
-    outcome = cohort.outcome
-    if cohort.family == "multinomial":
-        return f"Outcome: {outcome.name}, each category against {outcome.levels[0]}."
-    if not outcome.levels:
-        kind = {"gaussian": "continuous", "poisson": "Poisson", "negbin": "negative binomial"}
-        return f"Outcome: {outcome.name} ({kind[cohort.family]})."
-    events = float(cohort.people @ outcome.values)
-    event = f"{outcome.name} = {outcome.levels[1]} ({counted(events, 'event')})"
-    if cohort.time is None:
-        return f"Outcome: {event}."
-    entry = f", with entry at {cohort.entry.name}" if cohort.entry else ""
-    return f"Outcome: {cohort.time.name} until {event}{entry}."
 
 
 def _covariate_words(covariate: Variable) -> str:

@@ -9,9 +9,9 @@ import numpy as np
 
 from coexpose.arrays import Array
 from coexpose.data.cells import label, refuse_words
-from coexpose.data.cohort import Transform, Variable
 from coexpose.data.table import Table
 from coexpose.data.terms import LIMIT_PER_CELL, Flag, Limit, Limits
+from coexpose.data.variable import Transform, Variable
 from coexpose.errors import InputError
 
 _MOST_BATCHES = 50  # with more limits than this, each sample has its own

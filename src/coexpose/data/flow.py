@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from coexpose.arrays import Array
-from coexpose.data.cohort import FlowStep, Variable
+from coexpose.data.cohort import FlowStep
 from coexpose.data.long_columns import by_column
+from coexpose.data.variable import Variable
 from coexpose.errors import InputError
 from coexpose.wording import counted, listed
 

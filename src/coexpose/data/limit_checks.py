@@ -4,10 +4,10 @@ import numpy as np
 
 from coexpose.arrays import Array
 from coexpose.data.checks import pile_at_least
-from coexpose.data.cohort import Variable
 from coexpose.data.detection import limit_by_row
 from coexpose.data.table import Table
 from coexpose.data.terms import LIMIT_PER_CELL, Flag, Limits
+from coexpose.data.variable import Variable
 from coexpose.errors import InputError
 from coexpose.wording import counted, in_rows, trust_remedy
 

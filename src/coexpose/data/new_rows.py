@@ -8,9 +8,10 @@ import pandas as pd
 
 from coexpose.arrays import Array
 from coexpose.data.cells import find_level, name_key
-from coexpose.data.cohort import Cohort, Variable
+from coexpose.data.cohort import Cohort
 from coexpose.data.detection import measurement
 from coexpose.data.table import Table
+from coexpose.data.variable import Variable
 from coexpose.errors import InputError
 from coexpose.wording import quoted, suggestion
 

@@ -5,9 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from coexpose.arrays import Array
-from coexpose.data.cohort import Cohort, Family, Transform, Variable
+from coexpose.data.cohort import Cohort
+from coexpose.data.outcomes import OutcomeModel
 from coexpose.data.outliers import outweighing
 from coexpose.data.table import Table
+from coexpose.data.variable import Transform, Variable
 from coexpose.errors import InputError
 from coexpose.wording import counted, in_rows, trust_remedy
 
@@ -19,7 +21,7 @@ _UNLOGGED = "If it is person-time itself, list it in `log` as well."
 
 
 def read_offset(
-    table: Table, column: str | None, scales: Mapping[str, Transform], family: Family
+    table: Table, column: str | None, scales: Mapping[str, Transform], outcome: OutcomeModel
 ) -> Variable | None:
     """The offset over all the table's rows, as written, with the log that `scales` asks for."""
     if column is None:
@@ -29,7 +31,7 @@ def read_offset(
     if scales.get(name) == "log":
         table.refuse(name, values <= 0, "is zero or negative", "Person-time must be positive.")
         return Variable(name, values, "log")
-    if family != "gaussian":
+    if outcome.link != "identity":
         remedy = f"An offset is log person-time. {_UNLOGGED}"
         table.refuse(name, np.abs(values) > _LARGEST, "is too large for a logarithm", remedy)
     return Variable(name, values)
@@ -40,7 +42,7 @@ def check_offset(cohort: Cohort, logged_here: bool, kept: Array) -> None:
 
     `kept` marks the cohort's rows in the table.
     """
-    if cohort.offset is None or cohort.family not in ("poisson", "negbin"):
+    if cohort.offset is None or not cohort.outcome_model.counts:
         return
     name, offset = cohort.offset.name, cohort.offset.values
     if not np.ptp(offset):

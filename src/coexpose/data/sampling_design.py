@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from coexpose.arrays import Array
-from coexpose.data.cohort import Variable
 from coexpose.data.flow import Flow
-from coexpose.data.outcomes import yes_or_no
 from coexpose.data.table import Table
 from coexpose.data.terms import Survey
+from coexpose.data.variable import Variable
+from coexpose.data.variables import yes_or_no
 from coexpose.errors import InputError
 
 

@@ -11,12 +11,12 @@ import pandas as pd
 from coexpose.arrays import Array
 from coexpose.data.cells import parse_cells
 from coexpose.data.codes import missing_codes
-from coexpose.data.cohort import Variable
 from coexpose.data.limit_checks import blanks_doubt, check_limits
 from coexpose.data.long_columns import by_column, taken
 from coexpose.data.outliers import is_gross, outliers
 from coexpose.data.table import Table
 from coexpose.data.terms import Limits
+from coexpose.data.variable import Variable
 from coexpose.errors import CoexposeWarning, InputError
 from coexpose.wording import in_rows, listed, trust_remedy
 

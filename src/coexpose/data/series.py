@@ -9,17 +9,17 @@ import numpy as np
 import pandas as pd
 
 from coexpose.arrays import Array
-from coexpose.data.cohort import FlowStep, Variable
+from coexpose.data.cohort import FlowStep
 from coexpose.data.daily import Confounder, Daily
 from coexpose.data.dates import parse_dates
 from coexpose.data.describe import Description, describe_variables
 from coexpose.data.flow import Flow, flow_line
 from coexpose.data.lags import Lagged, Lags
-from coexpose.data.outcomes import yes_or_no
 from coexpose.data.screening import Screen
 from coexpose.data.table import Table, as_list
 from coexpose.data.terms import Smooth, Spline, Term
-from coexpose.data.variables import covariate, named_terms, settle, settle_covariate
+from coexpose.data.variable import Variable
+from coexpose.data.variables import covariate, named_terms, settle, settle_covariate, yes_or_no
 from coexpose.data.weather import WeatherTypes, classify
 from coexpose.errors import CoexposeWarning, InputError
 from coexpose.wording import counted, listed, quoted

@@ -9,12 +9,12 @@ import pandas as pd
 
 from coexpose.arrays import Array
 from coexpose.data.cells import as_list, find_level, label, refuse_words
-from coexpose.data.cohort import Transform, Variable
 from coexpose.data.detection import measurement
 from coexpose.data.quantiles import counted_quantiles
 from coexpose.data.sizes import check_size
 from coexpose.data.table import Table
-from coexpose.data.terms import Category, Limit, Smooth, Spline, Term
+from coexpose.data.terms import Binary, Category, Limit, Smooth, Spline, Term
+from coexpose.data.variable import Transform, Variable
 from coexpose.errors import InputError
 from coexpose.numerics.splines import natural_knots
 from coexpose.wording import counted, listed, quoted
@@ -50,6 +50,34 @@ def category(table: Table, name: str) -> Variable:
     codes, levels = table.categories(name)
     check_size(repr(name), len(levels), "levels", "Merge levels, or use the column as a number.")
     return Variable(name, codes, levels=levels)
+
+
+def yes_or_no(table: Table, term: str | Binary, role: str) -> Variable:
+    """A 0/1 variable with the levels (other, event), from a `Binary` or a 0/1 column."""
+    name = table.name(term.column if isinstance(term, Binary) else term, role)
+    codes, levels = table.categories(name)
+    if len(levels) > 2:
+        raise InputError(
+            f"The {role} {name!r} must have two values, but has {len(levels):,}: {quoted(levels)}. "
+            "Recode it, and blank any code that means refused or unknown."
+        )
+    if not isinstance(term, Binary):
+        cells = table.cells(name)
+        if cells.words.any() or not np.isin(cells.values[~np.isnan(codes)], (0, 1)).all():
+            raise InputError(
+                f"The {role} {name!r} is coded {quoted(levels)}, not 0 and 1. Say which value "
+                f"means yes: cx.Binary({name!r}, event={levels[0]!r}), for example (--event)."
+            )
+        return Variable(name, cells.values, levels=("0", "1"))
+    event = find_level(levels, term.event)
+    if event is None:
+        raise InputError(
+            f"The {role} {name!r} never has the value {term.event!r}. "
+            f"Choose the event from {quoted(levels)}."
+        )
+    other = levels[1 - event] if len(levels) == 2 else "other"
+    values = np.where(np.isnan(codes), np.nan, codes == event)
+    return Variable(name, values, levels=(other, levels[event]))
 
 
 def covariate(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from coexpose.arrays import Array
-from coexpose.data.cohort import Variable
+from coexpose.data.variable import Variable
 from coexpose.errors import InputError, check_whole
 
 NAME = "weather type"

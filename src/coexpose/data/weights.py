@@ -5,9 +5,10 @@ import pandas as pd
 
 from coexpose.arrays import Array
 from coexpose.data.codes import missing_codes
-from coexpose.data.cohort import Cohort, Variable
+from coexpose.data.cohort import Cohort
 from coexpose.data.outliers import outweighing
 from coexpose.data.table import Table
+from coexpose.data.variable import Variable
 from coexpose.errors import InputError
 from coexpose.wording import listed, trust_remedy
 

@@ -83,7 +83,11 @@ def _from_3(kind: str, fields: Fields, arrays: dict[str, Array]) -> tuple[str, F
 def _from_4(kind: str, fields: Fields, arrays: dict[str, Array]) -> tuple[str, Fields]:
     """Format 5 saves draws in place of their seed, and has no field that only old fits use."""
     fields = _ADDED_IN_4.get(kind, {}) | fields  # some joined that format after its first files
-    if kind == "ImputedFit" and fields.pop("plain_tables"):
+    if kind == "Cohort":
+        parts = {"columns": "exposures", "groups": "groups", "outlying": "outlying"}
+        own = {new: fields.pop(old) for new, old in parts.items()}
+        fields["exposures"] = {"record": "Exposures", "fields": own}
+    elif kind == "ImputedFit" and fields.pop("plain_tables"):
         kind = "earlier.ImputedFit"
     elif kind == "bkmr.KernelSurface":
         kind = "earlier.bkmr.SeededSurface"

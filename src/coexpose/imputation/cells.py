@@ -12,9 +12,10 @@ import numpy as np
 from numba import njit
 
 from coexpose.arrays import Array
-from coexpose.imputation.columns import CURVE_GRID, CURVE_REACH, SPLINES, Amount, Column, Levels
-from coexpose.imputation.terms import SUMS, row_likelihood
+from coexpose.imputation.columns import CURVE_GRID, CURVE_REACH, Amount, Column, Levels
 from coexpose.numerics.small_matrices import cholesky, solve_lower
+from coexpose.numerics.substantive.predictors import SPLINES
+from coexpose.numerics.substantive.terms import SUMS, row_likelihood
 from coexpose.sampling.latent_normal import draw_beyond
 
 WALKS = 3  # over a unit's cells for one proposal, since close limits let each move only a little

@@ -11,12 +11,13 @@ from itertools import combinations, product
 import numpy as np
 
 from coexpose.arrays import Array
-from coexpose.data.cohort import Cohort, Variable
-from coexpose.imputation import outcome
+from coexpose.data.cohort import Cohort
+from coexpose.data.variable import Variable
 from coexpose.imputation.cells import holes_of, refill
 from coexpose.imputation.columns import Column, column_of, holes, is_category, known_atoms
 from coexpose.imputation.joint import Block
 from coexpose.memory import check_memory
+from coexpose.numerics.substantive import predictors
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def without_limits(cohort: Cohort) -> Cohort:
     return replace(
         cohort,
         outcome=exact(cohort.outcome),
-        exposures=tuple(map(exact, cohort.exposures)),
+        exposures=replace(cohort.exposures, columns=tuple(map(exact, cohort.exposures))),
         covariates=tuple(map(exact, cohort.covariates)),
     )
 
@@ -68,7 +69,9 @@ class Chain:
             blocks[name] = column.atoms(column.start[of_row]), column.linear
         self.atoms, places, linear = _stacked(blocks, cohort.n)
         terms = _terms(cohort, variables, places, linear)
-        self.predictors = outcome.predictors(cohort, outcome.Structure(linear, terms, self.groups))
+        offset = np.zeros(cohort.n) if cohort.offset is None else cohort.offset.values
+        structure = predictors.Structure(linear, terms, self.groups)
+        self.predictors = cohort.outcome_model.for_imputation(structure, offset)
 
         of_rows = [column for column, of_row in columns.values() if of_row is everyone]
         of_groups = [column for column, of_row in columns.values() if of_row is not everyone]
@@ -124,7 +127,7 @@ class Chain:
         y, values = first.rows[0], self.atoms[[gap.atom for gap in self.gaps]] * filled
         sums = values.sum(axis=1)
         products = values @ y - sums * (filled @ y) / np.maximum(filled.sum(axis=1), 1)
-        own = y[first.censored].sum() if isinstance(first, outcome.Gaussian) else 0.0
+        own = y[first.censored].sum() if isinstance(first, predictors.NormalPredictor) else 0.0
         return np.concatenate([sums, products, [own]])
 
     def values(self) -> dict[str, Array]:
@@ -136,7 +139,7 @@ class Chain:
             for gap in self.gaps
         }
         first, response = self.predictors[0], self.cohort.outcome
-        if isinstance(first, outcome.Gaussian) and len(first.censored):
+        if isinstance(first, predictors.NormalPredictor) and len(first.censored):
             y = first.rows[0] * first.scale
             drawn[response.name] = response.to_original(
                 y.clip(0) if response.transform == "sqrt" else y
@@ -195,13 +198,13 @@ def _terms(
     bends = {name: atoms[atoms >= linear] for name, atoms in places.items()}
     terms = [(atom, 0, kind) for atoms in bends.values() for kind, atom in enumerate(atoms)]
     for a, b in combinations(cohort.names, 2):
-        terms += product(lines[a], lines[b], [outcome.PRODUCT])
+        terms += product(lines[a], lines[b], [predictors.PRODUCT])
     design = [v.name for v in (cohort.weights, cohort.visit) if v]
     for other, name in product(variables[len(cohort.names) :], cohort.names):
         if cohort.modifier and other.name == cohort.modifier.name:
-            terms += product(lines[name], lines[other.name], [outcome.BY_MODIFIER])
-            main = np.r_[bends[name][:2], bends[name][outcome.HINGE :]]
-            terms += product(main, lines[other.name], [outcome.BY_COVARIATE])
+            terms += product(lines[name], lines[other.name], [predictors.BY_MODIFIER])
+            main = np.r_[bends[name][:2], bends[name][predictors.HINGE :]]
+            terms += product(main, lines[other.name], [predictors.BY_COVARIATE])
         elif other.name in design or is_category(other):
-            terms += product(lines[name], lines[other.name], [outcome.BY_COVARIATE])
+            terms += product(lines[name], lines[other.name], [predictors.BY_COVARIATE])
     return np.array(terms, np.int64).reshape(-1, 3)

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import linalg, optimize, special
 
 from coexpose.arrays import Array
-from coexpose.data.cohort import Variable
+from coexpose.data.variable import Variable
 from coexpose.numerics.splines import cubic_regression_spline
+from coexpose.numerics.substantive.predictors import SPLINES
 
-SPLINES = 5  # functions beside the straight line
 FEWEST_FOR_CURVES = 11  # distinct values
 CURVE_REACH = 3.0  # the curves are straight beyond so many SDs, and tabulated within
 CURVE_GRID = np.linspace(-CURVE_REACH, CURVE_REACH, 121)

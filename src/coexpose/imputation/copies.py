@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 
 from coexpose.arrays import Array
-from coexpose.data.cohort import Cohort, Variable
+from coexpose.data.cohort import Cohort
 from coexpose.data.new_rows import coded
 from coexpose.data.study import Study, cohort_of
 from coexpose.data.table import Table
+from coexpose.data.variable import Variable
 from coexpose.errors import ConvergenceWarning, InputError, check_whole
 from coexpose.imputation.chain import Chain, without_limits
 from coexpose.imputation.columns import holes

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from coexpose.arrays import Array
-from coexpose.data.cohort import Cohort, Variable
+from coexpose.data.cohort import Cohort
+from coexpose.data.variable import Variable
 from coexpose.imputation.copies import Fills, incomplete, typical
 
 

@@ -119,7 +119,7 @@ def score(contender: Contender, data: DataSet, seed: int) -> list[float] | str:
 
 def _response(contender: Contender, fit: Any, h: Array) -> tuple[Array, Array]:
     """The truth (n,), and the estimate with its interval's ends (3, n), at the analysed rows."""
-    if fit.cohort.family == "survival":
+    if not fit.cohort.outcome_model.has_intercept:
         # The baseline hazard absorbs the level, so both are taken from their means.
         interval = _centred(fit.response(fit.cohort.z)).interval(LEVEL)
         return h - h.mean(), np.array([interval.estimate, interval.lower, interval.upper])

@@ -8,7 +8,9 @@ import pandas as pd
 from scipy import special
 
 from coexpose.arrays import Array
-from coexpose.data.cohort import Cohort, FlowStep, Variable
+from coexpose.data.cohort import Cohort, FlowStep
+from coexpose.data.exposures import Exposures
+from coexpose.data.variable import Variable
 from coexpose.errors import InputError
 
 _LIKENESS = 0.95  # the correlation of an added person's normal scores with a real person's
@@ -65,9 +67,8 @@ class Population:
         return Cohort(
             family="gaussian",
             outcome=Variable("outcome", np.zeros(n)),
-            exposures=tuple(map(Variable, names, z.T)),
+            exposures=Exposures(tuple(map(Variable, names, z.T))),
             covariates=tuple(compress(map(Variable, self.terms, x.T), np.ptp(x, axis=0))),
-            groups={},
             rows=np.arange(n),
             flow=(FlowStep("simulated", 0, n),),
         )

@@ -9,7 +9,8 @@ import numpy as np
 from scipy import optimize, special
 
 from coexpose.arrays import Array
-from coexpose.data.cohort import Cohort, Variable
+from coexpose.data.cohort import Cohort
+from coexpose.data.variable import Variable
 from coexpose.errors import InputError, check_between, check_choice, check_whole
 from coexpose.lab.people import Population
 from coexpose.lab.realistic import Truth, random_truth

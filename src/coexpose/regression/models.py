@@ -4,14 +4,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain
-from typing import TypedDict
 
 import numpy as np
 from scipy import special
 
 from coexpose.arrays import Array
-from coexpose.data.cohort import Cohort, Variable
+from coexpose.data.cohort import Cohort
 from coexpose.data.linearisation import linearised
+from coexpose.data.outcomes.base import RowOptions
+from coexpose.data.variable import Variable
 from coexpose.errors import InputError
 from coexpose.memory import check_memory
 from coexpose.numerics import families
@@ -30,19 +31,6 @@ FEATURES = ("entry", "offset", "subject", "frequency", "survey", "strata and PSU
 INTERCEPT = "(intercept)"
 _VARYING_SHARE = 0.1  # of the subjects with several rows
 _PILOT_STRIDE = 17
-_FAMILIES: dict[str, type[Family]] = {
-    "gaussian": families.Gaussian,
-    "binomial": families.Binomial,
-    "poisson": families.Poisson,
-    "negbin": families.NegativeBinomial,
-    "multinomial": families.Multinomial,
-}
-
-
-class RowOptions(TypedDict):
-    weights: Array | None
-    frequency: Array | None
-    offset: Array | None
 
 
 def row_options(cohort: Cohort) -> RowOptions:
@@ -55,10 +43,7 @@ def row_options(cohort: Cohort) -> RowOptions:
 
 def family_of(cohort: Cohort) -> Family:
     """The cohort's outcome, with its weights, frequencies and offset."""
-    options = row_options(cohort)
-    if cohort.time is not None:
-        return families.Cox(cohort.time.analysed, cohort.y, _analysed(cohort.entry), **options)
-    return _FAMILIES[cohort.family](cohort.y, **options)
+    return cohort.outcome_model.likelihood(**row_options(cohort))
 
 
 def visits_of(cohort: Cohort, *, random_slope: bool = False, ar1: bool = False) -> Visits | None:
@@ -69,7 +54,7 @@ def visits_of(cohort: Cohort, *, random_slope: bool = False, ar1: bool = False) 
     subject, obstacle = _analysed(cohort.subject), None
     if subject is None or len(np.unique(subject)) == cohort.n:
         obstacle = "repeated measures, and no `subject` of this study has two rows"
-    elif cohort.family != "gaussian":
+    elif not cohort.outcome_model.normal:
         obstacle = f"a Gaussian outcome, and {cohort.outcome.name!r} is {cohort.family}"
     elif one_outcome_a_subject(cohort):
         obstacle = (
@@ -125,7 +110,7 @@ class Terms:
 
 def terms_of(cohort: Cohort, columns: Array, names: Sequence[str]) -> Terms:
     """The design for `columns` (n, len(names)), adjusted for the cohort's covariates."""
-    intercept = cohort.family != "survival"
+    intercept = cohort.outcome_model.has_intercept
     every = (*names, *cohort.terms, *[INTERCEPT] * intercept)
     check_size(cohort, every)
     matrix, centres = np.empty((cohort.n, len(every)), order="F"), np.zeros(len(every))
@@ -147,16 +132,16 @@ def check_size(cohort: Cohort, terms: Sequence[str]) -> None:
             f"The model has {len(terms):,} terms ({quoted(terms)}) and "
             f"only {rows:,} rows. Use fewer terms, or a method that shrinks them: npb or bkmr."
         )
-    size = len(terms) * (len(cohort.outcome.levels) - 1 if cohort.family == "multinomial" else 1)
+    categories = cohort.outcome_model.categories
+    size = len(terms) * (1 if categories is None else len(categories))
     needed = 8.0 * size * (4 * cohort.n + 8 * size)
     check_memory(f"A model of {size:,} terms on {cohort.n:,} rows", needed, "Use fewer terms.")
 
 
 def needs_sandwich(cohort: Cohort) -> bool:
     """Whether the likelihood of independent rows would misstate the standard errors."""
-    # A Poisson model of a 0/1 outcome is a model of risks, whose variance is not Poisson's.
-    risks = cohort.family == "poisson" and cohort.offset is None and cohort.y.max() <= 1
-    return cohort.weights is not None or cohort.subject is not None or bool(risks)
+    working = cohort.outcome_model.distrusts_variance(has_offset=cohort.offset is not None)
+    return cohort.weights is not None or cohort.subject is not None or working
 
 
 def uncertainty(cohort: Cohort, solution: Solution, *, robust: bool = False) -> Normal:
@@ -217,7 +202,7 @@ def regress(
     with named_errors(terms.names):
         solution = _maximise(cohort, terms.matrix)
         estimate = uncertainty(cohort, solution, robust=robust)
-    if cohort.family == "gaussian" and solution.deviance <= 1e-26 * (cohort.y @ cohort.y):
+    if cohort.outcome_model.normal and solution.deviance <= 1e-26 * (cohort.y @ cohort.y):
         raise InputError(
             f"{cohort.outcome.name!r} is an exact combination of the exposures and covariates, so "
             "nothing is left to estimate errors from. Remove the columns that it was made from."
@@ -229,7 +214,11 @@ def regress(
 def _maximise(cohort: Cohort, matrix: Array) -> Solution:
     """With very many rows, a fit to some of them gives a start that halves the passes over all."""
     family, design = family_of(cohort), Dense(matrix)
-    if cohort.family in ("binomial", "poisson") and cohort.n > 5000 + 1000 * design.size:
+    # Only these have independent rows and no parameter besides the coefficients.
+    if (
+        type(family) in (families.Binomial, families.Poisson)
+        and cohort.n > 5000 + 1000 * design.size
+    ):
         rows = np.arange(0, cohort.n, _PILOT_STRIDE)
         # The rows taken may lack a rare category, so only a cold start can prove a failure.
         with suppress(FitError), np.errstate(all="ignore"):
@@ -256,7 +245,7 @@ def one_outcome_a_subject(cohort: Cohort) -> bool:
     differs = cohort.y != cohort.y[first][codes]
     if cohort.time is not None:
         differs |= cohort.time.values != cohort.time.values[first][codes]
-    allowed = _VARYING_SHARE * (sizes > 1).sum() if cohort.family == "gaussian" else 0
+    allowed = _VARYING_SHARE * (sizes > 1).sum() if cohort.outcome_model.normal else 0
     return bool(sizes.max() > 1 and len(np.unique(codes[differs])) <= allowed)
 
 

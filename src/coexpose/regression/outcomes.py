@@ -7,21 +7,13 @@ import numpy as np
 import pandas as pd
 
 from coexpose.arrays import Array
-from coexpose.data.cohort import Cohort, Family
+from coexpose.data.cohort import Cohort
 from coexpose.errors import InputError, check_between
 from coexpose.numerics.mixed import Visits, Whitening
 from coexpose.results.mixture import MixtureFit
 
 FEWEST_BEYOND = 5  # rows expected on the short side of a quantile
 FEW_EVENTS = 5  # for each term
-NAMES: dict[Family, str] = {
-    "gaussian": "Linear regression",
-    "binomial": "Logistic regression",
-    "poisson": "Poisson regression",
-    "negbin": "Negative binomial regression",
-    "multinomial": "Multinomial logistic regression",
-    "survival": "Cox regression",
-}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -35,9 +27,7 @@ class OutcomeFit(MixtureFit):
     def parts(self) -> pd.Index | None:
         if self.by_quantile:
             return pd.Index(self.quantiles, name="quantile")
-        if self.cohort.family == "multinomial":
-            return pd.Index(self.cohort.outcome.levels[1:], name="category")
-        return None
+        return self.cohort.outcome_model.categories
 
     @property
     def ratio_name(self) -> str | None:
@@ -66,7 +56,7 @@ def quantiles_of(
         raise InputError(
             f"quantile={quantile!r} cannot be used. Give one or more different numbers."
         )
-    if cohort.family != "gaussian":
+    if not cohort.outcome_model.normal:
         raise InputError(
             f"Quantile regression needs a continuous outcome, and {cohort.outcome.name!r} is "
             f"{cohort.family}. Leave `quantile` out."
@@ -126,12 +116,8 @@ def variance_components(whitening: Whitening, scale: float) -> dict[str, float]:
 
 
 def sparse_notes(cohort: Cohort, terms: int) -> tuple[str, ...]:
-    if cohort.family not in ("binomial", "multinomial", "survival"):
-        return ()
-    frequency = None if cohort.frequency is None else cohort.frequency.values
-    counts = np.bincount(cohort.y.astype(np.int64), frequency)
-    events = int(counts[1] if cohort.family == "survival" else counts.min())
-    if events >= FEW_EVENTS * terms:
+    events = cohort.outcome_model.rarest(cohort.people)
+    if events is None or events >= FEW_EVENTS * terms:
         return ()
     return (
         f"There are only {events:,} rows with the rarest outcome for {terms} terms, so effects may "

@@ -45,7 +45,7 @@ def allowance_for(
 ) -> Allowance:
     """Test the residuals of a model of the mean. `robust` says that its errors are so already."""
     errors = uncertainty_words(cohort, robust=True) if robust else _MODEL_BASED
-    if cohort.family != "gaussian":
+    if not cohort.outcome_model.normal:
         return Allowance(errors)
     test = variance_test(cohort, _residuals(solution), LENIENT_LEVEL)
     if robust:

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from coexpose.arrays import Array
-from coexpose.data.cohort import Cohort, Family
+from coexpose.data.cohort import Cohort
+from coexpose.data.outcomes import FAMILIES
 from coexpose.errors import InputError
 from coexpose.numerics.estimates import Normal
 from coexpose.regression.models import uncertainty_words
@@ -21,7 +22,6 @@ from coexpose.storage.records import record
 from coexpose.wording import listed, quoted
 
 MIXTURE = "mixture"  # the term for the joint effect
-FAMILIES: tuple[Family, ...] = ("gaussian", "binomial", "poisson", "negbin", "survival")
 _ROUNDING = 1e-12  # a cut point that went to original units and back is still in the lower group
 _SAME_GROUPS = "not estimable: the values compared are in one quantile group"
 _ONE_GROUP = "not estimable: both quartiles are in one quantile group; see curves()"
@@ -53,6 +53,11 @@ class Scores:
             "which for these is a step between larger groups, and not one quantile. Groups that "
             "they do not have are extrapolated. See groups().",
         )
+
+
+def scored_families() -> list[str]:
+    """The outcomes with one predictor, since there is one joint effect."""
+    return [name for name, outcome in FAMILIES.items() if outcome.link is not None]
 
 
 def quantile_scores(cohort: Cohort, q: int) -> Scores:

@@ -3,6 +3,7 @@
 import warnings
 
 from coexpose.data.cohort import Cohort
+from coexpose.data.outcomes import BinaryOutcome
 from coexpose.errors import CoexposeWarning
 from coexpose.numerics import penalised
 from coexpose.numerics.identifiability import FitError, SeparationError
@@ -13,7 +14,8 @@ from coexpose.wording import quoted
 def separation_notes(cohort: Cohort) -> tuple[str, ...]:
     """A note and a warning if a binary outcome is predicted perfectly by a few terms."""
     # Many terms separate a few rows by chance, and shrinkage is the remedy for that.
-    if cohort.family != "binomial" or 5 * (len(cohort.names) + len(cohort.terms)) > cohort.n:
+    binary = isinstance(cohort.outcome_model, BinaryOutcome)
+    if not binary or 5 * (len(cohort.names) + len(cohort.terms)) > cohort.n:
         return ()
     terms = terms_of(cohort, cohort.z, cohort.names)
     try:

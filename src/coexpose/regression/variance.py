@@ -13,7 +13,8 @@ import numpy as np
 from scipy import special
 
 from coexpose.arrays import Array
-from coexpose.data.cohort import Cohort, Variable
+from coexpose.data.cohort import Cohort
+from coexpose.data.variable import Variable
 from coexpose.errors import InputError
 from coexpose.results.checks import Check
 

@@ -31,13 +31,6 @@ if TYPE_CHECKING:
 PREDICT_CHUNK = 2_000  # rows at a time, which bounds the memory that draws take
 REMEMBERED_RESPONSES = 8
 TIED = "not estimable: the quantiles compared coincide; see curves() or contrast()"
-_RATIOS = {
-    "binomial": "odds ratio",
-    "multinomial": "odds ratio",
-    "poisson": "rate ratio",
-    "negbin": "rate ratio",
-    "survival": "hazard ratio",
-}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -91,7 +84,7 @@ class MixtureFit(Fit):
     def ratio_name(self) -> str | None:
         if self.cohort.outcome.transform == "log":
             return "ratio of geometric means"
-        return _RATIOS.get(self.cohort.family)
+        return self.cohort.outcome_model.ratio_name
 
     @property
     def outcome_link(self) -> Link | None:
@@ -102,7 +95,7 @@ class MixtureFit(Fit):
     def effect_label(self) -> str:
         """What an effect on the link's scale is, for axes and captions."""
         outcome = self.cohort.outcome
-        if self.cohort.family != "gaussian":
+        if self.cohort.outcome_model.link != "identity":
             return f"Log {self.ratio_name} for {outcome.name}"
         prefix = {"none": "", "log": "log ", "sqrt": "square root of "}[outcome.transform]
         return f"Difference in {prefix}{outcome.name}"
@@ -341,7 +334,7 @@ class MixtureFit(Fit):
                 scaled=True,
                 in_summary=True,
             ),
-            *[risks] * (self.cohort.family == "binomial"),
+            *([risks] if self.cohort.outcome_model.link == "logit" else []),
             Exhibit(
                 "single",
                 "Single-exposure effects",

@@ -15,6 +15,7 @@ from coexpose.data.cohort import Cohort
 from coexpose.errors import InputError
 from coexpose.numerics.estimates import Draws, Estimate, Normal
 from coexpose.numerics.risk_sets import RiskSets
+from coexpose.numerics.standardisation import INVERSE_LINKS, mean_outcome
 from coexpose.sampling import streams
 from coexpose.sampling.parallel import stream
 from coexpose.scales import RiskBy, Scale, is_ratio
@@ -25,12 +26,6 @@ Response = Callable[[Array, Array], Estimate]
 STRATA = 128  # of x'beta; more would change a risk by under one part in a thousand
 NODES = 21  # of the quadrature over random intercepts
 CHUNK = 2_000  # rows at a time
-_MEANS: dict[str, Callable[[Array], Array]] = {
-    "logit": special.expit,
-    "probit": special.ndtr,
-    "log": np.exp,
-    "hazard": lambda eta: -np.expm1(-np.exp(eta)),
-}
 
 
 @dataclass(frozen=True)
@@ -42,8 +37,9 @@ class Link:
 
 
 def link_of(cohort: Cohort) -> Link | None:
-    names = {"binomial": "logit", "poisson": "log", "negbin": "log", "survival": "hazard"}
-    return Link(names[cohort.family]) if cohort.family in names else None
+    """None where the outcome has no risk or rate."""
+    link = cohort.outcome_model.link
+    return None if link is None or link == "identity" else Link(link)
 
 
 def standardised(
@@ -62,8 +58,8 @@ def standardised(
     def risks(values: Array) -> Array:
         total = np.zeros((len(values), m))
         others = (values[:, m:] - values[:, :1]) @ x.T + shifts
-        for column, share in zip(others.T, shares, strict=True):
-            total += share * _MEANS[link.name](values[:, :m] + column[:, None])
+        for k in range(len(shares)):  # one at a time, since each holds every draw
+            total += mean_outcome(link.name, values[:, :m, None], others[:, [k]], shares[[k]])
         return np.log(total) if is_ratio(scale) else total
 
     return joint.transformed(risks)
@@ -121,16 +117,16 @@ def _with_baseline(
         return response(cohort.z[rows], cohort.x[rows])
 
     eta = np.concatenate([at(rows).mean for rows in chunks])
-    level, noise, pulls = _breslow(cohort, eta, time)
+    level, noise, gradient = _breslow(cohort, eta, time)
     if link.subject_sd:
         level += _within_subjects(level + eta, _people(cohort), link.subject_sd)
-    level += pulls @ eta
-    pulled = [at(rows).combine(pulls[None, rows]) for rows in chunks]
-    centre = level - sum(one.mean for one in pulled)
+    level += gradient @ eta
+    weighted = [at(rows).combine(gradient[None, rows]) for rows in chunks]
+    centre = level - sum(one.mean for one in weighted)
     if isinstance(joint, Normal):
-        root = joint.root - sum(one.root for one in pulled if isinstance(one, Normal))
+        root = joint.root - sum(one.root for one in weighted if isinstance(one, Normal))
         return replace(joint, mean=joint.mean + centre, root=np.insert(root, 0, noise, axis=0))
-    values = joint.values + level - sum(one.values for one in pulled if isinstance(one, Draws))
+    values = joint.values + level - sum(one.values for one in weighted if isinstance(one, Draws))
     errors = stream(0, *streams.BASELINE_NOISE).standard_normal((len(values), 1))
     point = None if joint.point is None else joint.point + centre
     return Draws(values + noise * (errors - errors.mean()), point)
@@ -138,7 +134,7 @@ def _with_baseline(
 
 def _within_subjects(eta: Array, people: Array, sd: float) -> float:
     """Breslow's hazard is the whole cohort's. This shift keeps its risk once frailty is added."""
-    risk, (nodes, masses) = _MEANS["hazard"], special.roots_hermitenorm(NODES)
+    risk, (nodes, masses) = INVERSE_LINKS["hazard"], special.roots_hermitenorm(NODES)
 
     def excess(shift: float) -> float:
         frail = risk(eta[:, None] + shift + sd * nodes) @ masses / masses.sum()
@@ -166,5 +162,5 @@ def _breslow(cohort: Cohort, eta: Array, time: float) -> tuple[float, float, Arr
     hazard = steps.sum()
     squares = people * (cohort.weights.values if cohort.weights else 1)
     noise = np.sqrt(np.sum(squares[counted] / at_risk[when] ** 2)) / hazard
-    pulls = risk * sets.accrued(steps / at_risk) / hazard
-    return float(np.log(hazard) - eta.mean()), float(noise), pulls
+    gradient = risk * sets.accrued(steps / at_risk) / hazard
+    return float(np.log(hazard) - eta.mean()), float(noise), gradient

@@ -20,8 +20,9 @@ FIELDS = {
     # The data
     "Variable": "name values transform levels knots limits upper_limits",
     "FlowStep": "reason dropped remaining",
-    "Cohort": "family outcome exposures covariates groups rows flow notes time entry offset "
-    "subject visit frequency weights strata psu stratum_sizes modifier substituted whole outlying",
+    "Exposures": "columns groups outlying",
+    "Cohort": "family outcome exposures covariates rows flow notes time entry offset subject visit "
+    "frequency weights strata psu stratum_sizes modifier substituted whole",
     "Lags": "first last shape breaks degree df",
     "Curve": "df percentiles degree",
     "Lagged": "term lags",

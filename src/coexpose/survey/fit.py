@@ -9,7 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from coexpose.arrays import Array
-from coexpose.data.cohort import Cohort, Variable
+from coexpose.data.cohort import Cohort
+from coexpose.data.variable import Variable
 from coexpose.numerics.estimates import Draws, Estimate
 from coexpose.numerics.families import Family
 from coexpose.regression.models import family_of

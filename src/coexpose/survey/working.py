@@ -19,7 +19,7 @@ def working_columns(cohort: Cohort, *, exposures: bool = True) -> Array:
     own = len(cohort.names) * exposures
     spread = columns[:, own:].std(axis=0)
     columns[:, own:] /= np.where(spread > 0, spread, 1)
-    return np.hstack([columns, np.ones((cohort.n, int(cohort.time is None)))])
+    return np.hstack([columns, np.ones((cohort.n, int(cohort.outcome_model.has_intercept)))])
 
 
 def ridge(columns: Array, family: Family, strength: float) -> Solution:

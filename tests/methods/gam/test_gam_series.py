@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import coexpose as cx
-from coexpose.data.cohort import Variable
 from coexpose.data.daily import Daily
+from coexpose.data.variable import Variable
 
 
 @given(st.sets(st.integers(-40, 40), min_size=1), st.integers(-9, 9))

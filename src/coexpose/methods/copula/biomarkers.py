@@ -11,13 +11,14 @@ import numpy as np
 from coexpose.arrays import Array
 from coexpose.data.cells import as_list, find_level
 from coexpose.data.checks import check_covariates
-from coexpose.data.cohort import FlowStep, Transform, Variable
+from coexpose.data.cohort import FlowStep
 from coexpose.data.detection import column_of_limit, detection_limits, limit_columns, measurement
 from coexpose.data.flow import Flow, flow_line
 from coexpose.data.new_rows import coded, new_design
 from coexpose.data.screening import Screen
 from coexpose.data.table import Table
 from coexpose.data.terms import Category, Flag, Limit, Limits, Smooth, Term
+from coexpose.data.variable import Transform, Variable
 from coexpose.data.variables import (
     FEW_VALUES,
     covariate,

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from coexpose.arrays import Array
-from coexpose.data.cohort import Variable
+from coexpose.data.variable import Variable
 
 LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
 _SMALLEST_TAIL = 1e-300

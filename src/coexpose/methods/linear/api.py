@@ -8,6 +8,7 @@ import numpy as np
 
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
+from coexpose.data.outcomes import FAMILIES
 from coexpose.data.study import Study
 from coexpose.driver.fitting import Imputations, fit_study
 from coexpose.driver.specification import Specification, register
@@ -18,7 +19,7 @@ from coexpose.methods.linear.models import FittedModel
 from coexpose.methods.linear.options import LinearOptions
 from coexpose.numerics.estimates import Normal
 from coexpose.regression.models import FEATURES, check_size, visits_of
-from coexpose.regression.outcomes import NAMES, quantiles_of, with_trend
+from coexpose.regression.outcomes import quantiles_of, with_trend
 from coexpose.regression.variance import Variance
 from coexpose.results.checks import across
 from coexpose.sampling.parallel import one_blas_thread, parallel_map
@@ -109,7 +110,7 @@ class Linear(LinearOptions, Specification[Problem]):
             )
 
     def families(self) -> tuple[str, ...]:
-        return tuple(NAMES)
+        return tuple(FAMILIES)
 
     @property
     def on_usual_scale(self) -> bool:

@@ -127,7 +127,8 @@ class LinearFit(OutcomeFit):
 
     @property
     def _noun(self) -> str:
-        return self.model if self.cohort.family in ("poisson", "survival") else self.model.lower()
+        named_after_someone = self.cohort.outcome_model.regression[0].isupper()
+        return self.model if named_after_someone else self.model.lower()
 
     @property
     def _described(self) -> str:

@@ -19,7 +19,7 @@ from coexpose.regression.models import (
     uncertainty,
     uncertainty_words,
 )
-from coexpose.regression.outcomes import NAMES, sparse_notes, subject_df, variance_components
+from coexpose.regression.outcomes import sparse_notes, subject_df, variance_components
 from coexpose.regression.robust import allowance_for, regress_robustly, robust_uncertainty
 from coexpose.regression.variance import Variance
 from coexpose.results.checks import Check
@@ -45,15 +45,15 @@ def likelihood_model(
     statistics = {}
     if cohort.weights is None:
         statistics["log-likelihood"] = solution.log_likelihood
-    if cohort.family == "gaussian":
+    if cohort.outcome_model.normal:
         statistics["residual SD"] = solution.scale**0.5
     if isinstance(solution.family, NegativeBinomial):
         statistics["theta"] = solution.family.theta
     parts = [slice(first, first + size) for first in range(0, len(whole.mean), size)]
-    ties = "Tied times were handled by Efron's method. " * (cohort.family == "survival")
+    outcome = cohort.outcome_model
     return FittedModel(
-        NAMES[cohort.family],
-        ties + allowance.errors,
+        outcome.regression[0].upper() + outcome.regression[1:],
+        f"{outcome.likelihood_words} {allowance.errors}".lstrip(),
         tuple(Normal(whole.mean[part], whole.root[:, part], whole.df) for part in parts),
         (statistics,) * len(parts),
         found.notes + sparse_notes(cohort, size),

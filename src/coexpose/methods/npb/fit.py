@@ -78,7 +78,7 @@ class NpbFit(SelectingFit):
     def selecting(self) -> tuple[Data, Selecting]:
         cohort = self.cohort
         data = Data(cohort.z, cohort.x, self.likelihood(cohort))
-        if cohort.family == "gaussian":
+        if cohort.outcome_model.normal:
             data = replace(data, dispersion=float(np.median(self._draws("residual_sd"))) ** 2)
 
         def columns(rows: Array) -> Array:
@@ -207,7 +207,7 @@ class NpbFit(SelectingFit):
 
     def methods_paragraph(self) -> str:
         prior, products = self.prior, bool(len(self._pairs))
-        model = "logistic" if self.cohort.family == "binomial" else "linear"
+        model = self.cohort.outcome_model.regression
         spike = {
             "outer": "was either zero or drawn from a Dirichlet process with a normal base",
             "inner": "was drawn from a Dirichlet process whose base mixed zero with a normal",
@@ -218,7 +218,7 @@ class NpbFit(SelectingFit):
                 *prior.zero_product
             )
         return (
-            f"We used nonparametric Bayes shrinkage (Herring 2010): a {model} regression on the "
+            f"We used nonparametric Bayes shrinkage (Herring 2010): a {model} on the "
             f"standardised exposures{' and all their pairwise products' if products else ''}"
             f"{', adjusted for the covariates' if self.cohort.terms else ''}. Each exposure term's "
             f"coefficient {spike}, so that terms could drop out or share a coefficient. The prior "

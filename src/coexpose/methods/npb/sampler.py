@@ -32,7 +32,7 @@ class NpbSampler(Sampler[Chain]):
     max_draws = 5_000
 
     def __init__(self, cohort: Cohort, interactions: bool, prior: NpbPrior, weights: Array) -> None:
-        names, self.binary = cohort.names, cohort.family == "binomial"
+        names, self.binary = cohort.names, not cohort.outcome_model.normal
         self.mains = len(names)
         self.sizes = (self.mains, self.mains * (self.mains - 1) // 2 * interactions)
         self.terms = sum(self.sizes)

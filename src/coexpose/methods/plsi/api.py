@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from coexpose.data.cohort import Cohort
+from coexpose.data.outcomes import FAMILIES, Counts
 from coexpose.data.study import Study
 from coexpose.driver.fitting import Imputations, fit_study
 from coexpose.driver.specification import Specification, register
@@ -19,7 +20,7 @@ from coexpose.methods.plsi.index import Index
 from coexpose.methods.plsi.options import PlsiOptions
 from coexpose.numerics.mixed import Visits
 from coexpose.regression.models import FEATURES, check_size, visits_of
-from coexpose.regression.outcomes import NAMES, quantiles_of, sparse_notes, with_trend
+from coexpose.regression.outcomes import quantiles_of, sparse_notes, with_trend
 from coexpose.regression.variance import Variance
 from coexpose.sampling.bootstrap import Refits, replicate, resampled
 from coexpose.sampling.parallel import one_blas_thread
@@ -102,7 +103,7 @@ class Plsi(PlsiOptions, Specification[Problem]):
             raise InputError("bootstrap=1 cannot give a standard error. Give 0, or some hundreds.")
 
     def families(self) -> tuple[str, ...]:
-        return tuple(NAMES)
+        return tuple(FAMILIES)
 
     @property
     def on_usual_scale(self) -> bool:
@@ -132,8 +133,9 @@ class Plsi(PlsiOptions, Specification[Problem]):
         visits = (
             None if quantiles else visits_of(rows, random_slope=self.random_slope, ar1=self.ar1)
         )
+        poisson = type(cohort.outcome_model) is Counts
         # Where the bootstrap would not trust the variance, neither do the errors beside its own.
-        robust = bool(quantiles) or (cohort.family == "poisson" and self.bootstrap > 0)
+        robust = bool(quantiles) or (poisson and self.bootstrap > 0)
         return Problem(cohort, rows, visits, quantiles, robust)
 
     def run(self, problem: Problem, run: Run) -> PlsiFit:

@@ -15,7 +15,7 @@ from coexpose.methods.plsi.index import Index, Parameters
 from coexpose.numerics.estimates import Normal
 from coexpose.numerics.multiplicity import FALSE_DISCOVERY_RATE, q_values
 from coexpose.regression.models import family_of, uncertainty_words
-from coexpose.regression.outcomes import NAMES, OutcomeFit
+from coexpose.regression.outcomes import OutcomeFit
 from coexpose.results.contrasts import curve_range
 from coexpose.results.fit import Exhibit
 from coexpose.results.labelled import (
@@ -62,8 +62,7 @@ class PlsiFit(OutcomeFit):
     def title(self) -> str:
         if self.mixed:
             return "Partial-linear single-index mixed model"
-        name = "Quantile regression" if self.quantiles else NAMES[self.cohort.family]
-        name = name if name.startswith(("Poisson", "Cox")) else name.lower()
+        name = "quantile regression" if self.quantiles else self.cohort.outcome_model.regression
         return f"Partial-linear single-index {name.removeprefix('linear ')}"
 
     @property
@@ -231,10 +230,10 @@ class PlsiFit(OutcomeFit):
                 f"{' and a random slope over visits' * self.random_slope}"
                 f"{', and AR(1) errors' * self.ar1}."
             )
-        if cohort.family == "multinomial":
+        if cohort.outcome_model.categories is not None:
             sentences.append("The categories shared one index, and each had its own link.")
-        if cohort.family == "survival":
-            sentences.append("Tied times were handled by Efron's method.")
+        if cohort.outcome_model.likelihood_words:
+            sentences.append(cohort.outcome_model.likelihood_words)
         if self.unequal_variances:
             sentences.append("The tests of the link allowed for unequal variances.")
         sentences += map(self._errors_sentence, self.indices)

@@ -4,7 +4,8 @@ import numpy as np
 from scipy import special
 
 from coexpose.arrays import Array
-from coexpose.data.cohort import Cohort, Variable
+from coexpose.data.cohort import Cohort
+from coexpose.data.variable import Variable
 from coexpose.errors import InputError, check_choice
 from coexpose.methods.profiles.kernel.layout import FIRST, SIZE, Profile
 from coexpose.methods.profiles.prior import ProfilesPrior

@@ -22,6 +22,7 @@ from coexpose.methods.profiles.wording import (
     risk_label,
 )
 from coexpose.numerics.estimates import Draws
+from coexpose.numerics.standardisation import INVERSE_LINKS
 from coexpose.results.fit import Exhibit
 from coexpose.results.labelled import Estimates, Labelled, Rows, keyed, value_rows
 from coexpose.results.tables import series, table
@@ -135,7 +136,7 @@ class ProfilesFit(MixtureOfProfiles):
         groups, _, index = self._best
         sizes, large = np.bincount(groups), self._large(smallest)
         rows = value_rows(index, size=sizes)
-        if self.cohort.family != "gaussian":
+        if not self.cohort.outcome_model.normal:
             rows = rows.with_columns(events=np.bincount(groups, self.cohort.y).astype(int))
         effects = self._averaged(self._levels)[0]
         margin = effects - (effects @ sizes / sizes.sum())[:, None]
@@ -164,14 +165,13 @@ class ProfilesFit(MixtureOfProfiles):
 
     @cached_property
     def _risks(self) -> Array:
-        effects, family = self._effects_at(self.cohort.x.mean(axis=0)), self.cohort.family
+        effects = self._effects_at(self.cohort.x.mean(axis=0))
+        link = str(self.cohort.outcome_model.link)
         if self.pieces:
             return np.expm1(effects)
-        if family == "survival":
+        if link == "hazard":
             return np.exp(effects - self._averaged(effects)[1])
-        return {"gaussian": np.positive, "binomial": special.expit, "poisson": np.exp}[family](
-            effects
-        )
+        return INVERSE_LINKS[link](effects)
 
     @cached_property
     def _quantities(self) -> dict[tuple[int, str], Array]:

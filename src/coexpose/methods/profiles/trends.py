@@ -16,7 +16,8 @@ from typing import Self
 import numpy as np
 
 from coexpose.arrays import Array
-from coexpose.data.cohort import Cohort, Variable
+from coexpose.data.cohort import Cohort
+from coexpose.data.variable import Variable
 from coexpose.methods.profiles.coding import fences
 from coexpose.numerics.estimates import Normal
 from coexpose.numerics.families import Gaussian
@@ -60,7 +61,7 @@ class Trends:
         centres = np.nanmean(own, axis=0)
         scales = np.nanstd(own, axis=0).clip(1e-12)
         # The first slope is a share of the clusters' response, however small that is.
-        scales[0] = cohort.y.std() if cohort.family == "gaussian" else 1.0
+        scales[0] = cohort.y.std() if cohort.outcome_model.normal else 1.0
         own = np.nan_to_num((own - centres) / scales)
         design = np.hstack([own, working_columns(cohort, exposures=False)])
         weights = np.ones(cohort.n) if precision is None else precision
@@ -97,7 +98,7 @@ def _regression(
 ) -> Normal:
     offset = mean + (0 if cohort.offset is None else cohort.offset.analysed)
     family = family_of(replace(cohort, offset=Variable("the clusters' response", offset)))
-    if cohort.family == "gaussian":
+    if cohort.outcome_model.normal:
         roots = np.sqrt(weights)
         design, family = roots[:, None] * design, Gaussian(roots * (cohort.y - offset))
     solution = ridge(design, family, _PRECISION)

@@ -24,7 +24,7 @@ from coexpose.regression.models import (
 )
 from coexpose.regression.outcomes import sparse_notes
 from coexpose.regression.robust import Allowance, regress_robustly
-from coexpose.regression.scores import FAMILIES, Scores, quantile_scores
+from coexpose.regression.scores import Scores, quantile_scores, scored_families
 from coexpose.regression.variance import Variance
 from coexpose.sampling.parallel import one_blas_thread
 from coexpose.sampling.run import Run
@@ -112,8 +112,8 @@ class Qgcomp(QgcompOptions, Specification[Problem]):
         check_whole("q", self.q, 2)
         check_whole("bootstrap", self.bootstrap, FEWEST_RESAMPLES if self.bootstrap else 0)
 
-    def families(self) -> tuple[str, ...]:
-        return FAMILIES
+    def families(self) -> list[str]:
+        return scored_families()
 
     def for_prediction(self) -> Self:
         return replace(self, bootstrap=0, measure=None)
@@ -207,7 +207,7 @@ def _degree(degree: int | None, q: int, products: bool) -> int:
 def _measure(
     cohort: Cohort, measure: Literal["risk ratio", "odds ratio"] | None, bootstrap: int
 ) -> Literal["risk ratio", "odds ratio"] | None:
-    if cohort.family != "binomial":
+    if cohort.outcome_model.link != "logit":
         if measure is not None:
             raise InputError(
                 f"measure={measure!r} is for a binary outcome, and {cohort.outcome.name!r} is "
@@ -234,4 +234,5 @@ def _marginal(cohort: Cohort, measure: str | None, basis: Array) -> marginal.Mar
         return marginal.Hazard(basis, cohort.time.analysed, entry)
     if measure is not None:
         return marginal.Risk(basis) if measure == "risk ratio" else marginal.Odds(basis)
-    return marginal.Mean(basis) if cohort.family == "gaussian" else marginal.Rate(basis)
+    by_link = {"identity": marginal.Mean, "log": marginal.Rate}
+    return by_link[str(cohort.outcome_model.link)](basis)

@@ -73,14 +73,14 @@ class QgcompFit(ScoredFit):
 
         A marginal fit adds `mean`: the cohort's mean outcome, risk or rate under each.
         """
-        q, family = self.scores.q, self.cohort.family
+        q, link = self.scores.q, self.cohort.outcome_model.link
         groups = entries(self.joint_effects, 0, q)
         changes = groups.combine(np.eye(q) - np.eye(q)[0])
         rows = self.rows_of(changes, pd.RangeIndex(q, name="score"), level, scale)
-        if not self.resamples or family == "survival":
+        if not self.resamples or link == "hazard":
             return rows
-        means = groups.mean if family == "gaussian" else np.exp(groups.mean)
-        odds = family == "binomial" and not self.risk_ratio
+        means = groups.mean if link == "identity" else np.exp(groups.mean)
+        odds = link == "logit" and not self.risk_ratio
         return rows.with_columns(mean=means / (1 + means) if odds else means)
 
     @table

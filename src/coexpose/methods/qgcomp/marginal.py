@@ -13,6 +13,7 @@ from coexpose.arrays import Array
 from coexpose.numerics.families import Binomial, Expansion, Family, Poisson
 from coexpose.numerics.penalised import fit
 from coexpose.numerics.risk_sets import RiskSets
+from coexpose.numerics.standardisation import mean_outcome
 
 _NODES = 16  # event times at which a marginal hazard is evaluated
 
@@ -33,7 +34,7 @@ class Marginal(ABC):
 
 class Mean(Marginal):
     def summarise(self, family: Family, eta: Array, rest: Array, joint: Array) -> Array:
-        means = joint + family.weights @ rest / family.n
+        means = mean_outcome("identity", joint[:, None], rest, family.weights / family.n)
         return np.concatenate([means, self.least_squares @ means])
 
 
@@ -42,7 +43,7 @@ class Rate(Marginal):
 
     def summarise(self, family: Family, eta: Array, rest: Array, joint: Array) -> Array:
         exposure = family.weights * np.exp(family.offset)
-        logs = joint + np.log(exposure @ np.exp(rest) / exposure.sum())
+        logs = np.log(mean_outcome("log", joint[:, None], rest, exposure / exposure.sum()))
         rates = Poisson(np.exp(logs), weights=np.exp(-logs.max()))  # free of the units of time
         line = fit(self.basis, rates, start=self.least_squares @ logs)
         return np.concatenate([logs, line.coefficients])
@@ -127,5 +128,5 @@ class _LogBinomial(Family):
 
 
 def _risks(family: Family, rest: Array, joint: Array) -> Array:
-    risks = special.expit(joint[:, None] + (rest + family.offset)) @ family.weights / family.n
+    risks = mean_outcome("logit", joint[:, None], rest + family.offset, family.weights / family.n)
     return np.asarray(risks.clip(1e-12, 1 - 1e-12))

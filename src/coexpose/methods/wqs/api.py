@@ -19,7 +19,7 @@ from coexpose.numerics.estimates import Normal
 from coexpose.regression.models import FEATURES, INTERCEPT, regress
 from coexpose.regression.outcomes import sparse_notes
 from coexpose.regression.robust import regress_robustly
-from coexpose.regression.scores import FAMILIES, MIXTURE, Scores, quantile_scores
+from coexpose.regression.scores import MIXTURE, Scores, quantile_scores, scored_families
 from coexpose.regression.variance import Variance
 from coexpose.sampling.bootstrap import Refits, replicate, resampled
 from coexpose.sampling.parallel import one_blas_thread
@@ -107,8 +107,8 @@ class Wqs(WqsOptions, Specification[Problem]):
         check_whole("bootstrap", self.bootstrap, 0)
         check_between("validation", self.validation, 0, 1)
 
-    def families(self) -> tuple[str, ...]:
-        return FAMILIES
+    def families(self) -> list[str]:
+        return scored_families()
 
     @property
     def _sign(self) -> float:

@@ -13,6 +13,7 @@ from scipy.optimize import nnls
 
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
+from coexpose.data.exposures import Exposures
 from coexpose.data.units import Units
 from coexpose.numerics.designs import Dense
 from coexpose.numerics.families import Family, NegativeBinomial
@@ -41,7 +42,7 @@ class Sample:
     def part(self, shares: Array) -> Self:
         """The rows that have a share, each with that share of its frequency."""
         kept = shares > 0
-        cohort = replace(self.cohort, exposures=(), covariates=()).take(kept)
+        cohort = replace(self.cohort, exposures=Exposures(()), covariates=()).take(kept)
         if cohort.frequency is not None:
             counts = np.rint(cohort.frequency.values * shares[kept])
             cohort = replace(cohort, frequency=replace(cohort.frequency, values=counts))
@@ -119,7 +120,7 @@ class Sample:
             usual = robust = sandwich(influence, units.copies, units.of_row, units.strata)
         else:
             usual = solution.covariance
-            robust = hc3(solution) if cohort.family == "gaussian" else usual
+            robust = hc3(solution) if cohort.outcome_model.normal else usual
         return solution.coefficients[-1], usual[-1, -1], robust[-1, -1]
 
     @cached_property

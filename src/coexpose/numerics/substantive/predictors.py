@@ -10,11 +10,10 @@ import numpy as np
 from scipy import special
 
 from coexpose.arrays import Array
-from coexpose.data.cohort import Cohort
-from coexpose.imputation.columns import SPLINES
-from coexpose.imputation.terms import draw_terms, evaluate
 from coexpose.numerics.risk_sets import RiskSets
+from coexpose.numerics.substantive.terms import draw_terms, evaluate
 
+SPLINES = 5  # functions of each variable, beside the straight line
 SIZES = np.array([0.0, 0.03, 0.1, 0.3, 1.0])  # SDs of a coefficient, in those of a Gaussian outcome
 # Kinds of term, each of which learns its own mix of sizes. The splines' kinds are 0, 1, ...
 HINGE, PRODUCT, BY_COVARIATE, BY_MODIFIER = range(SPLINES, SPLINES + 4)
@@ -129,17 +128,23 @@ class Predictor:
         return matrix
 
 
-class Gaussian(Predictor):
+class NormalPredictor(Predictor):
     """It also imputes the outcome's own censored values."""
 
-    def __init__(self, structure: Structure, cohort: Cohort) -> None:
-        offset = np.zeros(cohort.n) if cohort.offset is None else cohort.offset.values
-        self.scale, outcome = float(np.std(cohort.y - offset)) or 1.0, cohort.outcome
-        y, offset = cohort.y / self.scale, (offset + np.mean(cohort.y - offset)) / self.scale
-        super().__init__(structure, y, np.ones(cohort.n), offset)
+    def __init__(
+        self,
+        structure: Structure,
+        y: Array,
+        offset: Array,
+        censored: Array,
+        bounds: tuple[Array, Array],
+    ) -> None:
+        self.scale = float(np.std(y - offset)) or 1.0
+        level = (offset + np.mean(y - offset)) / self.scale
+        super().__init__(structure, y / self.scale, np.ones(len(y)), level)
         self.precision = 1.0
-        self.censored = np.flatnonzero(outcome.censored)
-        low, high = (bound[self.censored] / self.scale for bound in outcome.bounds())
+        self.censored = np.flatnonzero(censored)
+        low, high = (bound[self.censored] / self.scale for bound in bounds)
         self.sides = np.where(np.isinf(low), 1.0, -1.0)  # 1 for a value below its limit
         self.limits = np.where(np.isinf(low), high, low)
 
@@ -152,12 +157,10 @@ class Gaussian(Predictor):
             y[self.censored] = mean + sd * special.ndtri_exp(chance)
 
 
-class Counts(Predictor):
+class CountPredictor(Predictor):
     """Negative binomial, whose size may grow until it is Poisson."""
 
-    def __init__(self, structure: Structure, cohort: Cohort) -> None:
-        y = np.array(cohort.y, float)
-        offset = np.zeros(cohort.n) if cohort.offset is None else cohort.offset.values
+    def __init__(self, structure: Structure, y: Array, offset: Array) -> None:
         self.offset, self.size = offset + np.log(y.sum() / np.exp(offset).sum()), 2.0
         super().__init__(structure, *self._rows(y, self.size))
 
@@ -178,15 +181,15 @@ class Counts(Predictor):
             self.size, self.rows = size, self._rows(self.rows[0], size)
 
 
-class Survival(Predictor):
+class HazardPredictor(Predictor):
     """Given the cumulative baseline hazard over a row's follow-up, its event is Poisson."""
 
-    def __init__(self, structure: Structure, cohort: Cohort) -> None:
-        assert cohort.time is not None
-        event, time = np.array(cohort.y, float), cohort.time.values
-        super().__init__(structure, event, event + _POISSON, np.zeros(cohort.n))
+    def __init__(
+        self, structure: Structure, event: Array, time: Array, entry: Array | None
+    ) -> None:
+        super().__init__(structure, event, event + _POISSON, np.zeros(len(event)))
         times, self.deaths = np.unique(time[event > 0], return_counts=True)
-        self.sets = RiskSets.at(times, time, cohort.entry.values if cohort.entry else None)
+        self.sets = RiskSets.at(times, time, entry)
 
     def refresh(self, rng: np.random.Generator) -> None:
         risk = np.exp(self.eta)
@@ -194,15 +197,11 @@ class Survival(Predictor):
         self.rows[2] = np.log(np.maximum(self.sets.accrued(steps), 1e-200) / _POISSON)
 
 
-def predictors(cohort: Cohort, structure: Structure) -> list[Predictor]:
-    """One predictor, or for several categories one for each against those after it."""
-    own = {"gaussian": Gaussian, "poisson": Counts, "negbin": Counts, "survival": Survival}
-    if cohort.family in own:
-        return [own[cohort.family](structure, cohort)]
-    offset = np.zeros(cohort.n) if cohort.offset is None else cohort.offset.values
+def sequential_logits(structure: Structure, levels: Array, offset: Array) -> list[Predictor]:
+    """A predictor for each level but the first, against those before it."""
     found = []
-    for level in np.unique(cohort.y)[:0:-1]:
-        y, trials = (cohort.y == level) * 1.0, (cohort.y <= level) * 1.0
+    for level in np.unique(levels)[:0:-1]:
+        y, trials = (levels == level) * 1.0, (levels <= level) * 1.0
         start = offset - offset.mean() + special.logit(y.sum() / trials.sum())
         found.append(Predictor(structure, y, trials, start))
     return found
