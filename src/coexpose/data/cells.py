@@ -48,7 +48,7 @@ class Cells(NamedTuple):
             numbers = np.unique(self.values[exact])
             if len(numbers) <= _FEW_LEVELS and not (numbers % 1).any():
                 return True  # bands such as "<65" and "≥65", or a parity of 0, 1, 2 and ">2"
-        return bool(self.words.sum() > exact.sum())
+        return bool(np.count_nonzero(self.words) > np.count_nonzero(exact))
 
 
 def as_list(items: Any) -> list[Any]:

@@ -119,7 +119,7 @@ def repeated_rows(cohort: Cohort, positions: Array) -> list[str]:
 
 def mostly_missing(variables: Iterable[Variable]) -> list[str]:
     """A warning of columns that would be more imputed than measured."""
-    shares = {variable.name: np.isnan(variable.values).mean() for variable in variables}
+    shares = {v.name: np.count_nonzero(np.isnan(v.values)) / len(v.values) for v in variables}
     mostly = [f"{name} ({share:.0%})" for name, share in shares.items() if share > 0.5]
     doubt = (
         f"Most values are missing, and will be imputed, in {listed(mostly, 12)}. Was only a "
@@ -133,7 +133,7 @@ def piled_at_least(exposures: Iterable[Variable]) -> list[str]:
     piles = [
         f"{exposure.name} ({tied / len(exposure.values):.0%})"
         for exposure in exposures
-        if not exposure.levels and not exposure.below.any()
+        if not exposure.levels and (exposure.limits is None or not exposure.below.any())
         if (tied := pile_at_least(exposure.values))
     ]
     note = (
@@ -146,7 +146,7 @@ def piled_at_least(exposures: Iterable[Variable]) -> list[str]:
 def pile_at_least(values: Array) -> int:
     """How many share the lowest value, if it is positive and far commoner than any other."""
     least = np.fmin.reduce(values, initial=np.inf)
-    tied = int((values == least).sum())
+    tied = int(np.count_nonzero(values == least))
     if least <= 0 or tied < max(10, 0.05 * len(values)):
         return 0
     counts = np.unique(values[values > least], return_counts=True)[1]

@@ -21,7 +21,7 @@ class Flow:
         self._refuse_missing = refuse_missing
 
     def drop(self, where: Array, reason: str) -> None:
-        dropped = int((where & self.kept).sum())
+        dropped = int(np.count_nonzero(where & self.kept))
         if dropped:
             self.kept &= ~where
             self.steps.append(FlowStep(reason, dropped, self.steps[-1].remaining - dropped))

@@ -84,6 +84,8 @@ class Screen:
 
         def examine(variable: Variable) -> tuple[_Finding | None, _Finding | None]:
             written = self._as_written(variable)
+            if written is None:
+                return None, None
             findings = partial(
                 _findings, variable, written, outlying=variable.name not in may_lie_far
             )
@@ -103,12 +105,15 @@ class Screen:
             warnings.warn(_of_outliers(outlying) + only, CoexposeWarning, stacklevel=5)
         return tuple(far.name for far in outlying)
 
-    def _as_written(self, variable: Variable) -> Array:
-        """(n,) the numbers in the table's cells, before any was taken for a level or non-detect."""
+    def _as_written(self, variable: Variable) -> Array | None:
+        """(n,) the numbers in the table's cells, before any was taken for a level or non-detect.
+
+        None for a category whose levels are words.
+        """
         if variable.levels:
             levels = parse_cells(pd.Series([*variable.levels, ""], dtype="str"))
             if levels.words.any() or levels.censored.any():
-                return np.full(self.table.n, np.nan)
+                return None
             return levels.values[np.nan_to_num(variable.values, nan=-1).astype(int)]
         if variable.limits is None:
             return variable.values
@@ -119,10 +124,15 @@ class Screen:
 
 def _thinned(values: Array, rows: Array) -> Array:
     """Evenly spaced rows, and some that hold each extreme. A fault stands out more among these."""
-    own = taken(values, rows)
-    extremes = (np.fmin.reduce(own), np.fmax.reduce(own))
-    at_extremes = [rows[np.flatnonzero(own == extreme)[:_AT_AN_EXTREME]] for extreme in extremes]
-    return np.concatenate([rows[:: len(rows) // _THINNED], *at_extremes])
+    chosen = [rows[:: len(rows) // _THINNED]]
+    for extreme in (np.fmin.reduce, np.fmax.reduce):
+        # The whole column's extreme is usually in an analysed row, which saves copying those.
+        holders = np.flatnonzero(values == extreme(values))[:_AT_AN_EXTREME]
+        if not (rows.take(np.searchsorted(rows, holders), mode="clip") == holders).all():
+            own = taken(values, rows)
+            holders = rows[np.flatnonzero(own == extreme(own))[:_AT_AN_EXTREME]]
+        chosen.append(holders)
+    return np.concatenate(chosen)
 
 
 def _findings(

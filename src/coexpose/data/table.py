@@ -41,6 +41,7 @@ class Table:
         self._positions: dict[str, list[int]] = {}
         for position, name in enumerate(self.columns):
             self._positions.setdefault(name_key(name), []).append(position)
+        self._columns: dict[str, pd.Series] = {}
         self._cells: dict[str, Cells] = {}
         self.notes = list(self.frame.attrs.get(NOTES, ()))  # on how the files were read
 
@@ -86,7 +87,9 @@ class Table:
         return list(dict.fromkeys(found))
 
     def column(self, name: str) -> pd.Series:
-        return self.frame.iloc[:, self._position(name, "column")].rename(name)
+        if name not in self._columns:
+            self._columns[name] = self.frame.iloc[:, self._position(name, "column")].rename(name)
+        return self._columns[name]
 
     def cells(self, name: str) -> Cells:
         if name not in self._cells:
@@ -95,7 +98,14 @@ class Table:
 
     def is_text(self, name: str) -> bool:
         """Whether a column holds levels, rather than numbers with perhaps a stray word."""
-        return self.column(name).dtype == "category" or self.cells(name).is_text
+        column = self.column(name)
+        if isinstance(column.dtype, pd.StringDtype):
+            # Where every distinct cell is a word, the rows need not be counted.
+            text = self._distinct(column)[1]
+            words = parse_cells(text[text != ""]).words
+            if len(words) and words.all():
+                return True
+        return column.dtype == "category" or self.cells(name).is_text
 
     def numbers(self, name: str) -> Array:
         """(n,) floats, NaN where missing, of a column that cannot have non-detects."""

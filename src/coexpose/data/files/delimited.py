@@ -23,6 +23,7 @@ from coexpose.data.files.header import SEARCHED_ROWS, find_header
 from coexpose.data.files.margins import left_out_note
 from coexpose.data.files.numerals import CODE, DOTTED, Mark, are_dotted_ids, marks_shown
 from coexpose.data.files.unpacking import unpacked
+from coexpose.data.long_columns import by_column
 from coexpose.data.sizes import check_size
 from coexpose.errors import InputError
 
@@ -113,7 +114,7 @@ def read_delimited(
         notes.append(left_out_note(path.name, footnotes))
     if pa.binary() in table.schema.types:
         raise UnicodeError("it begins as UTF-8, and goes on in another encoding")
-    table = pa.table([_unless_ids(column) for column in table.columns], table.column_names)
+    table = pa.table(by_column(_unless_ids, table.columns, len(table)), table.column_names)
     if quoted:
         _refuse_swallowed_rows(table, names, delimiter)
     return as_frame(table).set_axis(names, axis="columns"), marks

@@ -51,6 +51,8 @@ def _evident_family(table: Table, name: str, transformed: bool, has_offset: bool
     elif transformed or cells.words.any() or cells.censored.any():
         return "gaussian"
     else:
+        if len(np.unique(cells.values[:1000])) > FEW_VALUES.stop:  # which spares sorting them all
+            return "gaussian"
         distinct = np.unique(cells.values[~np.isnan(cells.values)])
         levels = tuple(map(label, distinct[: FEW_VALUES.stop]))
         if len(levels) != 2 and len(levels) not in FEW_VALUES:
