@@ -62,6 +62,20 @@ def test_a_survey_non_detects_and_a_modifier_together(data, method, tmp_path):
     assert cx.load(tmp_path / "fit.nc").summary() == fit.summary()
 
 
+@pytest.mark.parametrize("method", ["profiles", "excess_hazard"])
+def test_non_detects_and_a_modifier_together_without_a_survey(data, method):
+    rng = np.random.default_rng(2)
+    doses = data.assign(a=np.exp(data["a"]), b=np.exp(data["b"]), died=1)
+    doses["years"] = rng.exponential(1 / (1 + 2 * doses["a"] * (doses["sex"] == "f")))
+    followed = cx.Survival("years", "died")
+    together = cx.Study(doses, followed, ["a", "b"], limits={"a": 0.4}, modifier="sex")
+    fit = getattr(cx, method)(together, imputations=2, **RUN, **SHORT)
+    women, men = (fit.effects().loc[level, "a"] for level in "fm")
+    assert women["lower"] > 0
+    assert abs(men["estimate"]) < 3 * men["se"]
+    assert all(len(level.copies) == 2 for level in fit.fits.values())
+
+
 def test_the_methods_that_take_no_survey_say_so_before_any_imputation(data, monkeypatch):
     monkeypatch.delattr("coexpose.imputation.copies.start_chain")
     with pytest.raises(cx.InputError, match=r"'sex' is 'f'.*cannot honour this study's survey"):

@@ -16,7 +16,7 @@ from coexpose.data.describe import Description, data_lines, describe
 from coexpose.data.new_rows import new_rows
 from coexpose.errors import InputError, check_choice, check_whole
 from coexpose.numerics.estimates import Estimate
-from coexpose.results import contrasts
+from coexpose.results import captions, contrasts
 from coexpose.results.checks import Check, checks_table
 from coexpose.results.contrasts import Contrasts
 from coexpose.results.fit import Exhibit, Fit
@@ -125,7 +125,16 @@ class MixtureFit(Fit):
     def overall(
         self, group: str | None = None, *, level: float = 0.95, scale: Scale = "link"
     ) -> Labelled:
-        """All exposures, or one group, at the same quantile, against all at their medians."""
+        """All exposures, or one group, at the same quantile, against all at their medians.
+
+        Args:
+            group: One of the study's groups, whose exposures alone then move.
+            level: The intervals' coverage.
+            scale: "link"; "ratio" or "percent"; "difference", "risk_ratio" or a `RiskBy`.
+
+        Returns:
+            By quantile, `estimate`, `se`, `lower` and `upper`.
+        """
         if group is not None and not self.cohort.groups:
             raise InputError(
                 f"There is no group {group!r}: the study has none. "
@@ -138,19 +147,44 @@ class MixtureFit(Fit):
 
     @table
     def single(self, *, level: float = 0.95, scale: Scale = "link") -> Labelled:
-        """Each exposure from its 25th to its 75th percentile, the others held at a quartile."""
+        """Each exposure from its 25th to its 75th percentile, the others held at a quartile.
+
+        Args:
+            level: The intervals' coverage.
+            scale: "link"; "ratio" or "percent"; "difference", "risk_ratio" or a `RiskBy`.
+
+        Returns:
+            By (exposure, others_at), `estimate`, `se`, `lower` and `upper`.
+        """
         asked = contrasts.single(self.cohort)
         return self._effects(asked, level, scale, tied=asked.empty)
 
     @table
     def interactions(self, *, level: float = 0.95, scale: Scale = "link") -> Labelled:
-        """Each single effect with the others at their 75th percentiles, less that at their 25th."""
+        """Each single effect with the others at their 75th percentiles, less that at their 25th.
+
+        Args:
+            level: The intervals' coverage.
+            scale: "link"; "ratio" or "percent"; "difference", "risk_ratio" or a `RiskBy`.
+
+        Returns:
+            By exposure, `estimate`, `se`, `lower` and `upper`.
+        """
         asked = contrasts.interactions(self.cohort)
         return self._effects(asked, level, scale, tied=asked.empty)
 
     @table
     def curves(self, *, points: int = 25, level: float = 0.95, scale: Scale = "link") -> Labelled:
-        """Each exposure's response against its median, by `value` in original units."""
+        """Each exposure's response against its median, with the others at theirs.
+
+        Args:
+            points: How many values of each exposure.
+            level: The intervals' coverage.
+            scale: "link"; "ratio" or "percent"; "difference", "risk_ratio" or a `RiskBy`.
+
+        Returns:
+            By (exposure, value in original units), `estimate`, `se`, `lower` and `upper`.
+        """
         check_whole("points", points, 3)
         return self._effects(contrasts.curves(self.cohort, points), level, scale)
 
@@ -160,7 +194,16 @@ class MixtureFit(Fit):
     ) -> Labelled:
         """The response to two exposures, in original units, against their medians.
 
-        `supported` is false where nobody was observed within half a standard deviation.
+        Args:
+            a: One exposure's name.
+            b: The other's.
+            points: How many values of each.
+            level: The intervals' coverage.
+            scale: "link"; "ratio" or "percent"; "difference", "risk_ratio" or a `RiskBy`.
+
+        Returns:
+            By their values, `estimate`, `se`, `lower` and `upper`. `supported` is false where
+            nobody was observed within half a standard deviation.
         """
         names = self.cohort.names
         check_choice("a", a, names)
@@ -174,7 +217,14 @@ class MixtureFit(Fit):
     def contrast(self, a: Any, b: Any, *, level: float = 0.95, scale: Scale = "link") -> Labelled:
         """The response at profile `a` minus that at `b`, in original units.
 
-        Each is a dict, a series or a frame of profiles. Exposures left out are at their medians.
+        Args:
+            a: A dict, a series or a frame of profiles. Exposures left out are at their medians.
+            b: As many profiles, or one to compare them all with.
+            level: The intervals' coverage.
+            scale: "link"; "ratio" or "percent"; "difference", "risk_ratio" or a `RiskBy`.
+
+        Returns:
+            By contrast, `estimate`, `se`, `lower` and `upper`.
         """
         middle = contrasts.median(self.cohort)
         first, second = (new_rows(self.cohort, rows, fill=middle).z for rows in (a, b))
@@ -193,7 +243,13 @@ class MixtureFit(Fit):
     ) -> Labelled:
         """The exposure-response function, level included, at the analysed rows or at new ones.
 
-        Covariate terms are zero, unless `covariates` asks for each row's own.
+        Args:
+            rows: A table of new rows, in original units.
+            covariates: Add each row's own covariate terms. Otherwise they are zero.
+            level: The intervals' coverage.
+
+        Returns:
+            By row, `estimate`, `se`, `lower` and `upper` of the linear predictor.
         """
 
         def one(part: int) -> Labelled:
@@ -320,73 +376,10 @@ class MixtureFit(Fit):
         return Exhibit("coefficients", "Coefficients", caption, figure=False, scaled=True)
 
     def effect_exhibits(self) -> list[Exhibit]:
-        risks = Exhibit(
-            "overall",
-            "Overall effect as a risk difference",
-            "The change in risk if everyone had these exposures, and kept their own covariates.",
-            arguments={"scale": "difference"},
-        )
-        return [
-            Exhibit(
-                "overall",
-                "Overall effect of the mixture",
-                "All exposures at the same quantile, against all at their medians.",
-                scaled=True,
-                in_summary=True,
-            ),
-            *([risks] if self.cohort.outcome_model.link == "logit" else []),
-            Exhibit(
-                "single",
-                "Single-exposure effects",
-                "Each exposure from its 25th to its 75th percentile, "
-                "with the others held at their 25th, 50th or 75th.",
-                scaled=True,
-            ),
-            Exhibit(
-                "curves",
-                "Exposure-response curves",
-                "Each exposure against its median, with the others at theirs.",
-                scaled=True,
-            ),
-        ]
+        return captions.effect_exhibits(risks=self.cohort.outcome_model.link == "logit")
 
     def interaction_exhibits(self) -> list[Exhibit]:
         """Of use only where the method lets one exposure's effect depend on the others."""
         if len(self.cohort.exposures) < 2:
             return []
-        change = (
-            "Each single-exposure effect with the others at their 75th percentiles, "
-            "minus that with the others at their 25th."
-        )
-        joint = (
-            "Both exposures against their medians, with the others at theirs. "
-            "Regions where nobody was observed are hatched."
-        )
-        slices = (
-            "Parallel curves mean that the two do not interact. The others are at their medians."
-        )
-        pairs = [{"a": a, "b": b} for a, b in self.leading_pairs()]
-        return [
-            Exhibit("interactions", "Interactions", change, scaled=True),
-            *(
-                Exhibit(
-                    "surface",
-                    "Joint response to {a} and {b}".format(**pair),
-                    joint,
-                    arguments=pair,
-                    scaled=True,
-                )
-                for pair in pairs
-            ),
-            *(
-                Exhibit(
-                    "slices",
-                    "Response to {a}, by {b}".format(**pair),
-                    slices,
-                    table=False,
-                    scaled=True,
-                    arguments=pair,
-                )
-                for pair in pairs[:1]
-            ),
-        ]
+        return captions.interaction_exhibits(self.leading_pairs())
