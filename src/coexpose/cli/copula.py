@@ -18,7 +18,7 @@ from coexpose.cli.options import (
     pairs,
     panel,
 )
-from coexpose.cli.study import Limits, Terms
+from coexpose.cli.study import LimitOptions, Terms
 from coexpose.errors import InputError
 
 
@@ -30,7 +30,7 @@ class Outcomes:
 
 @panel("Biomarkers", 1)
 @dataclass(frozen=True, kw_only=True)
-class Biomarkers(Limits, Terms, Outcomes):
+class BiomarkerOptions(LimitOptions, Terms, Outcomes):
     margins: Pairs = ()
     "An outcome's distribution: lognormal, normal, gamma, t or probit, such as lead=gamma."
     guidance: Pairs = ()
@@ -69,7 +69,7 @@ def _number_or_level(text: str) -> float | str:
 def copula(
     source: Source = Source(),
     *,
-    biomarkers: Biomarkers = Biomarkers(),
+    biomarkers: BiomarkerOptions = BiomarkerOptions(),
     chains: Chains = Chains(),
     running: Running = Running(),
     output: Output = Output(),

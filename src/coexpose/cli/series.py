@@ -77,7 +77,7 @@ class Days(Covariates):
 
 @panel("Model", 2)
 @dataclass(frozen=True, kw_only=True)
-class Model:
+class ModelOptions:
     lags: Settings = ()
     """0-7 unless given. Also 1, 0-1:average, 0-7:strata:1,4, 0-15:polynomial:4 or 0-21:spline:5,
     for every exposure or as pm10=0-1."""
@@ -128,7 +128,7 @@ def series(
     source: Source = Source(),
     *,
     days: Days = Days(),
-    model: Model = Model(),
+    model: ModelOptions = ModelOptions(),
     chains: Chains = Chains(),
     running: Running = Running(),
     output: Output = Output(),

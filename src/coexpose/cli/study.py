@@ -63,7 +63,7 @@ class Terms(Covariates):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Limits:
+class LimitOptions:
     limits: Pairs = ()
     "A column's detection limit, or the column that holds it: lead=0.05 or lead=lead_lod."
     flags: Pairs = ()
@@ -112,7 +112,7 @@ def _numbers_or_columns(texts: dict[str, str]) -> dict[str, Any]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Design:
+class DesignOptions:
     offset: Column = None
     "Log person-time, for counts."
     subject: Column = None
@@ -163,7 +163,7 @@ class Mixture:
 
 @panel("Study", 1)
 @dataclass(frozen=True, kw_only=True)
-class Variables(Design, Limits, Terms, Mixture):
+class Variables(DesignOptions, LimitOptions, Terms, Mixture):
     def study(self, source: Source) -> "Study":
         outcome, groups, categories = self._outcome(), self._groups(), self.categories()
         if bool(groups) == bool(self.exposures):

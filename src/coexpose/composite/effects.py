@@ -24,7 +24,7 @@ CAPTION = (
 
 
 @dataclass(frozen=True)
-class Effects:
+class InterquartileContrasts:
     """Interquartile contrasts: the whole mixture's, where the fit has one, then each exposure's."""
 
     asked: Contrasts
@@ -77,5 +77,5 @@ def effects(fit: Any, level: float = 0.95, scale: Scale = "link") -> Labelled:
     """By exposure, with a Wald `p_value`; for several fits in one, those of each."""
     if isinstance(fit, Stack):
         return stacked({k: effects(own, level, scale) for k, own in fit.fits.items()}, fit.key)
-    asked = Effects.of(fit)
+    asked = InterquartileContrasts.of(fit)
     return fit.by_part(lambda part: asked.rows(fit, asked.estimate(fit, part, scale), level, scale))

@@ -9,7 +9,7 @@ import pandas as pd
 
 from coexpose.arrays import Array
 from coexpose.composite.differences import Differences, overall_test, shared_slopes
-from coexpose.composite.effects import CAPTION, TOGETHER, Effects, effects
+from coexpose.composite.effects import CAPTION, TOGETHER, InterquartileContrasts, effects
 from coexpose.composite.stack import Stack, stacked
 from coexpose.numerics.estimates import Estimate, Normal
 from coexpose.numerics.multiplicity import FALSE_DISCOVERY_RATE, q_values
@@ -133,8 +133,8 @@ class SubgroupFit(Stack, MixtureFit):
         return self.first.by_part(one)
 
     @cached_property
-    def _asked(self) -> Effects:
-        return Effects.of(self.first)
+    def _asked(self) -> InterquartileContrasts:
+        return InterquartileContrasts.of(self.first)
 
     @cached_property
     def _shared(self) -> Normal | None:

@@ -10,7 +10,7 @@ from typing import Any
 from coexpose.data.cohort import Cohort
 from coexpose.driver.preparing import Prepared, prepare
 from coexpose.driver.specification import SamplingSpecification, Specification
-from coexpose.imputation.copies import Fills, typical
+from coexpose.imputation.copies import ImputedValues, typical
 from coexpose.imputation.fit import ImputedFit
 from coexpose.results.mixture import MixtureFit
 from coexpose.sampling.caught import caught_warnings
@@ -23,11 +23,15 @@ from coexpose.sampling.run import Run
 
 
 def fit_copies(
-    specification: Specification[Any], cohort: Cohort, observed: Cohort, fills: Fills, run: Run
+    specification: Specification[Any],
+    cohort: Cohort,
+    observed: Cohort,
+    imputed: ImputedValues,
+    run: Run,
 ) -> ImputedFit:
-    """`cohort` has the rows of the `fills`, and `observed` those of the user's study."""
-    middle = typical(cohort, fills)
-    copies = [middle.filled(values) for values in fills.values]
+    """`cohort` has the rows that were `imputed`, and `observed` those of the user's study."""
+    middle = typical(cohort, imputed)
+    copies = [middle.filled(values) for values in imputed.values]
     posterior = None
     with caught_warnings() as caught:
         if isinstance(specification, SamplingSpecification):
@@ -42,8 +46,8 @@ def fit_copies(
         notes=_notes(fits),
         copies=tuple(fits),
         observed=observed,
-        supplied=fills.supplied,
-        settled=fills.settled,
+        supplied=imputed.supplied,
+        settled=imputed.settled,
         seed=run.seed,
     )
 

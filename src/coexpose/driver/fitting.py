@@ -170,7 +170,7 @@ def _fit_imputed(
 ) -> MixtureFit:
     # Imported here, so that a complete study never waits for the imputer to load.
     from coexpose.driver.copies import fit_copies
-    from coexpose.imputation.copies import IMPUTATIONS, choose_fills
+    from coexpose.imputation.copies import IMPUTATIONS, choose_imputations
     from coexpose.imputation.levels import share_among_levels
 
     if imputations is None:
@@ -178,9 +178,9 @@ def _fit_imputed(
         samples = isinstance(specification, SamplingSpecification)
         imputations = IMPUTATIONS // 2 if samples else IMPUTATIONS
     # All rows are imputed together, by a model in which each level has effects of its own.
-    cohort, fills = choose_fills(observed, imputations, run.seed, run.progress)
+    cohort, imputed = choose_imputations(observed, imputations, run.seed, run.progress)
     if cohort.modifier is None:
-        return fit_copies(specification, cohort, observed, fills, run).warn_unless_converged()
+        return fit_copies(specification, cohort, observed, imputed, run).warn_unless_converged()
 
     def fit_level(k: int) -> MixtureFit:
         part, own = shares[k]
@@ -189,7 +189,7 @@ def _fit_imputed(
             return _plan_complete(specification, part, level_run)()
         return fit_copies(specification, part, part, own, level_run).warn_unless_converged()
 
-    shares = share_among_levels(cohort, fills)
+    shares = share_among_levels(cohort, imputed)
     return _fit_levels(observed, [partial(fit_level, k) for k in range(len(shares))])
 
 

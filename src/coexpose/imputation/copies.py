@@ -35,21 +35,21 @@ UNSETTLED = (
 
 
 @dataclass(frozen=True)
-class Fills:
+class ImputedValues:
     values: Sequence[Mapping[str, Array]]  # by copy: the incomplete variables, by name
     settled: bool = True
     supplied: bool = False  # by the user
 
 
-def choose_fills(
+def choose_imputations(
     cohort: Cohort, imputations: Any, seed: int, progress: bool | None
-) -> tuple[Cohort, Fills]:
-    """So many fills, or those of the user's tables; and the cohort whose rows they belong to."""
+) -> tuple[Cohort, ImputedValues]:
+    """So many imputations, or the user's tables; and the cohort whose rows they belong to."""
     require_holes(cohort)
     if not isinstance(imputations, Real):
-        return read_fills(cohort, imputations)
+        return read_imputations(cohort, imputations)
     cohort = one_row_each(cohort)
-    return cohort, draw_fills(start_chain(cohort, seed), cast(int, imputations), progress)
+    return cohort, draw_imputations(start_chain(cohort, seed), cast(int, imputations), progress)
 
 
 def incomplete(cohort: Cohort) -> list[Variable]:
@@ -72,7 +72,7 @@ def start_chain(cohort: Cohort, seed: int) -> Chain:
         return Chain(cohort, stream(seed, *streams.IMPUTER))
 
 
-def draw_fills(chain: Chain, number: int, progress: bool | None) -> Fills:
+def draw_imputations(chain: Chain, number: int, progress: bool | None) -> ImputedValues:
     """Evenly spaced states of a chain that is doubled until it holds `number` effective draws."""
     needed = max(number, FEWEST_EFFECTIVE)
     apart = -(-FIRST_STRETCH * needed // (FEWEST_EFFECTIVE * number))
@@ -97,10 +97,10 @@ def draw_fills(chain: Chain, number: int, progress: bool | None) -> Fills:
             if settled := all(effective_size(trace) >= needed for trace in traces):
                 break
         update(1.0, f"{number} copies")
-    return Fills(values, settled)
+    return ImputedValues(values, settled)
 
 
-def read_fills(cohort: Cohort, tables: Any) -> tuple[Cohort, Fills]:
+def read_imputations(cohort: Cohort, tables: Any) -> tuple[Cohort, ImputedValues]:
     """The user's copies fill the holes, and must agree with the study everywhere else.
 
     With frequencies they may have a row for each person, as `impute` gives. So has the cohort then.
@@ -119,7 +119,7 @@ def read_fills(cohort: Cohort, tables: Any) -> tuple[Cohort, Fills]:
             values.append(_read_copy(without_limits(cohort), table))
         except InputError as error:
             raise InputError(f"Imputed copy {number}: {error}") from None
-    return cohort, Fills(values, supplied=True)
+    return cohort, ImputedValues(values, supplied=True)
 
 
 def _has_everyone(cohort: Cohort, table: Table) -> bool:
@@ -154,7 +154,7 @@ def _read_copy(cohort: Cohort, table: Table) -> dict[str, Array]:
     return values
 
 
-def typical(cohort: Cohort, fills: Fills) -> Cohort:
+def typical(cohort: Cohort, imputed: ImputedValues) -> Cohort:
     """A completed cohort whose distributions are the middle of the copies'.
 
     Its scale and quantiles serve every copy, so that an effect means one thing in all of them.
@@ -162,7 +162,7 @@ def typical(cohort: Cohort, fills: Fills) -> Cohort:
     values = {}
     for variable in incomplete(cohort):
         empty = holes(variable)
-        drawn = np.array([copy[variable.name][empty] for copy in fills.values])
+        drawn = np.array([copy[variable.name][empty] for copy in imputed.values])
         ranked = np.sort(np.sort(drawn, axis=1), axis=0)[len(drawn) // 2]
         middle = variable.values.copy()
         middle[np.flatnonzero(empty)[np.argsort(drawn[0], kind="stable")]] = ranked
@@ -183,8 +183,8 @@ def impute(
     """
     cohort = cohort_of(study)
     check_whole("imputations", imputations, 2)
-    cohort, fills = choose_fills(cohort, imputations, choose_seed(seed), progress)
-    if not fills.settled:
+    cohort, imputed = choose_imputations(cohort, imputations, choose_seed(seed), progress)
+    if not imputed.settled:
         warnings.warn(f"Imputation: {UNSETTLED}.", ConvergenceWarning, stacklevel=2)
 
     def shown(variable: Variable) -> Array:
@@ -194,7 +194,7 @@ def impute(
 
     return [
         pd.DataFrame({v.name: shown(v) for v in cohort.filled(values).variables}, cohort.rows)
-        for values in fills.values
+        for values in imputed.values
     ]
 
 

@@ -6,13 +6,15 @@ import numpy as np
 
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort, Variable
-from coexpose.imputation.copies import Fills, incomplete, typical
+from coexpose.imputation.copies import ImputedValues, incomplete, typical
 
 
-def share_among_levels(cohort: Cohort, fills: Fills) -> list[tuple[Cohort, Fills | None]]:
+def share_among_levels(
+    cohort: Cohort, imputed: ImputedValues
+) -> list[tuple[Cohort, ImputedValues | None]]:
     """A level with nothing to fill has None."""
     # Every level's effects are between the quantiles of everyone's completed exposures.
-    whole = replace(typical(cohort, fills), substituted=cohort.substituted)
+    whole = replace(typical(cohort, imputed), substituted=cohort.substituted)
     assert cohort.modifier is not None
     everyone = {variable.name: variable for variable in cohort.variables}
     studies = []
@@ -21,9 +23,9 @@ def share_among_levels(cohort: Cohort, fills: Fills) -> list[tuple[Cohort, Fills
         holed = incomplete(part)
         values = [
             {own.name: _recoded(copy[own.name][rows], everyone[own.name], own) for own in holed}
-            for copy in fills.values
+            for copy in imputed.values
         ]
-        studies.append((part, replace(fills, values=values) if holed else None))
+        studies.append((part, replace(imputed, values=values) if holed else None))
     return studies
 
 

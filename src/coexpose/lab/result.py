@@ -13,6 +13,7 @@ from coexpose.lab.choice import MOST_FAILED, recommend
 from coexpose.lab.contenders import MEASURES
 from coexpose.lab.people import Population
 from coexpose.results.fit import Exhibit, Fit
+from coexpose.sampling import streams
 from coexpose.sampling.parallel import stream
 from coexpose.scales import Scale
 from coexpose.storage.records import record
@@ -161,7 +162,7 @@ class Simulation(Fit):
         """How well the fixed profiles separate the exposures, and how many clusters those have."""
         from coexpose.lab.grouping import grouping_table
 
-        return grouping_table(Population.of(self.cohort).z, stream(self.seed))
+        return grouping_table(Population.of(self.cohort).z, stream(self.seed, *streams.GROUPING))
 
     def describe(self) -> Description:
         whole = describe(self.cohort)

@@ -23,6 +23,7 @@ from coexpose.lab.people import Population
 from coexpose.lab.result import Simulation
 from coexpose.lab.scenarios import PAPER_SCENARIOS, PRESETS, Scenario, draw
 from coexpose.memory import check_memory
+from coexpose.sampling import streams
 from coexpose.sampling.caught import caught_warnings
 from coexpose.sampling.parallel import cluster, count_jobs, one_blas_thread, stream
 from coexpose.sampling.replicates import (
@@ -40,7 +41,7 @@ _RESERVED = ("seed", "jobs", "progress", "checkpoint")
 
 
 @dataclass(frozen=True)
-class Plan:
+class Experiment:
     """All that a fit depends on. A cell is one method in one scenario."""
 
     people: Population
@@ -49,7 +50,7 @@ class Plan:
 
     def __call__(self, cell: str, replicate: int) -> list[float] | str:
         scenario, contender = self.cells[cell]
-        seed = int(stream(self.seed, *scenario.key(replicate), 1).integers(2**31))
+        seed = int(stream(self.seed, *scenario.key(replicate), *streams.ANALYSIS).integers(2**31))
         return score(contender, draw(self.people, scenario, self.seed, replicate), seed)
 
 
@@ -105,7 +106,7 @@ def simulate(
         workers, seed = count_jobs(jobs), store.seed(seed)
         notes = _earlier_notes(store, list(cells), replicates)
         store.require(seed, settings if notes else settings | {_REVISION: REVISION})
-        plan = Plan(people, cells, seed)
+        plan = Experiment(people, cells, seed)
         try:
             run_replicates(plan, list(cells), replicates, store, workers, progress)
         except KeyboardInterrupt:

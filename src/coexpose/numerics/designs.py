@@ -13,7 +13,7 @@ from coexpose.arrays import Array
 _BLOCK_ROWS = 4096  # weighted copies of this many rows stay in the processor's cache
 
 
-class Design(ABC):
+class ModelMatrix(ABC):
     """The map from `size` coefficients to the linear predictor, X."""
 
     size: int
@@ -43,12 +43,12 @@ class Design(ABC):
         """Each row's term of X' v: (n, size)."""
         return np.asarray(np.einsum("i...j,i...->i...j", self.dense(), values))
 
-    def tangent(self, coefficients: Array) -> "Design":
+    def tangent(self, coefficients: Array) -> "ModelMatrix":
         """The Jacobian of `predict`. A non-linear predictor overrides it, and gets Gauss-Newton."""
         return self
 
 
-class Dense(Design):
+class Dense(ModelMatrix):
     def __init__(self, matrix: Array) -> None:
         self.matrix = np.asarray(matrix, dtype=np.float64)
         self.size = self.matrix.shape[1]
@@ -89,7 +89,7 @@ class Band(NamedTuple):
     transform: Array  # (columns of B, columns in the design)
 
 
-class Banded(Design):
+class Banded(ModelMatrix):
     """Dense blocks and bands side by side. Products cost only what the non-zero entries do."""
 
     def __init__(self, blocks: Sequence[Array | Band]) -> None:
@@ -131,10 +131,10 @@ class Banded(Design):
         return rows @ self._transform
 
 
-class PerCategory(Design):
+class PerCategory(ModelMatrix):
     """One copy of a design for each of several predictors, whose coefficients follow in turn."""
 
-    def __init__(self, design: Design, categories: int) -> None:
+    def __init__(self, design: ModelMatrix, categories: int) -> None:
         self.design, self.categories = design, categories
         self.size = design.size * categories
 

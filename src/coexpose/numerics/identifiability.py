@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from coexpose.arrays import Array
-from coexpose.numerics.designs import Design
+from coexpose.numerics.designs import ModelMatrix
 from coexpose.wording import listed
 
 _SMALLEST_PIVOT = 1e-10  # the share of a column's information that earlier columns must leave it
@@ -98,7 +98,7 @@ def invert(factor: Array) -> Array:
     return np.asarray(root.T @ root)
 
 
-def moving_columns(design: Design, step: Array) -> list[int]:
+def moving_columns(design: ModelMatrix, step: Array) -> list[int]:
     """The columns that do most to move the predictor along `step`, the largest first."""
     spread = np.ptp(design.dense(), axis=0).reshape(-1, design.size).max(axis=0)
     moves = np.abs(step) * spread

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from coexpose.arrays import Array
-from coexpose.numerics.designs import Dense, Design, PerCategory
+from coexpose.numerics.designs import Dense, ModelMatrix, PerCategory
 from coexpose.numerics.families import Expansion, Family, Multinomial
 from coexpose.numerics.identifiability import (
     AliasedError,
@@ -43,7 +43,7 @@ class Penalty:
 class Solution:
     """A maximum of the penalised likelihood. Anything costly is computed when first asked for."""
 
-    design: Design  # of a non-linear predictor, its tangent here
+    design: ModelMatrix  # of a non-linear predictor, its tangent here
     family: Family
     penalties: Sequence[Penalty]
     smoothing: Array  # lambda, one for each penalty
@@ -104,9 +104,9 @@ class Solution:
         return self.family.row_scores(self.design, self.at) @ self.unscaled_covariance
 
 
-def as_design(design: Design | Array, family: Family) -> Design:
+def as_design(design: ModelMatrix | Array, family: Family) -> ModelMatrix:
     """A plain matrix as a design; a multinomial outcome gets a copy for each predictor."""
-    if isinstance(design, Design):
+    if isinstance(design, ModelMatrix):
         return design
     if isinstance(family, Multinomial):
         return PerCategory(Dense(design), family.predictors)
@@ -115,7 +115,7 @@ def as_design(design: Design | Array, family: Family) -> Design:
 
 @np.errstate(over="ignore", invalid="ignore", divide="ignore")  # step control rejects these
 def fit(
-    design: Design | Array,
+    design: ModelMatrix | Array,
     family: Family,
     penalties: Sequence[Penalty] = (),
     smoothing: ArrayLike = (),
@@ -198,7 +198,7 @@ def _total(penalties: Sequence[Penalty], smoothing: Array, size: int) -> Array:
     return total
 
 
-def _cold_start(design: Design, family: Family, penalty: Array) -> Array:
+def _cold_start(design: ModelMatrix, family: Family, penalty: Array) -> Array:
     """Weighted least squares towards the family's own first guess."""
     eta = family.initial()
     if eta is None:

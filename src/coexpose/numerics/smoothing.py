@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from coexpose.arrays import Array
-from coexpose.numerics.designs import Design
+from coexpose.numerics.designs import ModelMatrix
 from coexpose.numerics.families import Family, NegativeBinomial
 from coexpose.numerics.identifiability import ConvergenceError, FitError, factorise, invert
 from coexpose.numerics.penalised import Penalty, Solution, as_design, fit
@@ -33,7 +33,7 @@ class Slopes(NamedTuple):
 
 
 def select(
-    design: Design | Array,
+    design: ModelMatrix | Array,
     family: Family,
     penalties: Sequence[Penalty] = (),
     method: Method = "reml",
@@ -253,7 +253,7 @@ def _range_factor(solution: Solution) -> tuple[Array, Array]:
 
 
 def _balance(
-    design: Design, family: Family, penalties: Sequence[Penalty], start: Array | None
+    design: ModelMatrix, family: Family, penalties: Sequence[Penalty], start: Array | None
 ) -> Array:
     """The rho at which each penalty is as large as the information on its coefficients."""
     if not penalties:

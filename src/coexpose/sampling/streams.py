@@ -13,3 +13,9 @@ IMPUTER = (0, 0, 0, 0)
 COPY = (0, 0, 0)  # then the imputed copy whose seed this is, from 1
 LEVEL = (0, 0, 1)  # then the modifier's level, from 1
 CALIBRATION = (0, 1, 0, 0)
+
+# A time-series fit's tables, and the simulation studies. They share a seed with none of the above.
+MINIMUM_RISK = (0,)  # draws of the exposure at which a curve is lowest
+ATTRIBUTABLE = (1,)  # then the site whose attributable counts are drawn, from 0
+GROUPING = ()  # of the exposures, in a simulation's table of that name
+ANALYSIS = (1,)  # follows a simulated data set's own key: the seed of the fits to it

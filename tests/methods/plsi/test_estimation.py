@@ -10,7 +10,7 @@ from scipy import optimize
 from coexpose.methods.plsi.descent import linearise, settle
 from coexpose.methods.plsi.likelihood import Likelihood
 from coexpose.methods.plsi.link import Pieces, link_basis
-from coexpose.methods.plsi.model import Model, tangents
+from coexpose.methods.plsi.model import IndexModel, tangents
 from coexpose.methods.plsi.search import Search, fit_linear
 from coexpose.numerics import families
 from coexpose.numerics.mixed import Visits, fit_mixed
@@ -59,7 +59,7 @@ def test_the_pieces_are_the_basis_within_and_beyond_its_knots(curved):
 def test_the_jacobian_matches_differences(predictors):
     rng = np.random.default_rng(1)
     e, x, direction = rng.normal(size=(60, 4)), rng.normal(size=(60, 2)), np.full(4, -0.5)
-    model = Model(e, x, link_basis(e @ direction, np.ones(60)), predictors, np.zeros(8))
+    model = IndexModel(e, x, link_basis(e @ direction, np.ones(60)), predictors, np.zeros(8))
     point = model.at(direction, rng.normal(size=(predictors, 11)))
     design = model.jacobian(point)
     columns = [
@@ -130,8 +130,8 @@ def test_a_start_that_cannot_catch_up_is_dropped(monkeypatch):
     rng = np.random.default_rng(6)
     z = rng.normal(size=(20_000, 6))
     family = families.Gaussian((z[:, 0] + z[:, 1]) ** 2 + rng.normal(size=20_000))
-    steps, jacobian = [], Model.jacobian
-    monkeypatch.setattr(Model, "jacobian", lambda *both: steps.append(1) or jacobian(*both))
+    steps, jacobian = [], IndexModel.jacobian
+    monkeypatch.setattr(IndexModel, "jacobian", lambda *both: steps.append(1) or jacobian(*both))
     direction = fitted(z, Likelihood(family)).point.direction
     assert_allclose(direction, np.sqrt([0.5, 0.5, 0, 0, 0, 0]), atol=0.02)
     assert len(steps) < 80

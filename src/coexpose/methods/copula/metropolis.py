@@ -31,13 +31,13 @@ NEWTON_SWEEPS = 6
 class Scored(NamedTuple):
     """What depends only on one margin's parameters, and is dear to compute."""
 
-    values: Array  # the parts that `Outcome.parts` cuts, end to end
+    values: Array  # the parts that `MarginalRegression.parts` cuts, end to end
     slopes: Array  # (1 + own, values): by the linear predictor, and by each free parameter
     log_prior: float
     prior_slopes: Array
 
 
-class Outcome:
+class MarginalRegression:
     """One outcome's rows that are not blank, the exact ones first."""
 
     def __init__(self, sampler: "MetropolisSampler", j: int) -> None:
@@ -198,7 +198,7 @@ class MetropolisSampler(CopulaSampler[MetropolisState]):
 
     def __init__(self, data: Biomarkers, prior: CopulaPrior, independent: bool) -> None:
         super().__init__(data, prior, independent)
-        self.outcomes = [Outcome(self, j) for j in range(len(self.margins))]
+        self.outcomes = [MarginalRegression(self, j) for j in range(len(self.margins))]
 
     @np.errstate(all="ignore")
     def start(self, chain: int, rng: np.random.Generator) -> MetropolisState:

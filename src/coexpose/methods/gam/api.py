@@ -19,7 +19,7 @@ from coexpose.methods.gam.model import (
     FamilyName,
     GamPrior,
     Inference,
-    Model,
+    SeriesModel,
     StandardErrors,
     by_exposure,
 )
@@ -92,7 +92,7 @@ def gam(
     return fit.warn_unless_converged()
 
 
-def model_of(series: Series, lags: Any, curves: Any, prior: Any, **settings: Any) -> Model:
+def model_of(series: Series, lags: Any, curves: Any, prior: Any, **settings: Any) -> SeriesModel:
     names = series.exposures
     ranges, shapes = by_exposure("lags", lags, names), by_exposure("curves", curves, names)
     if lacking := [name for name in names if name not in ranges]:
@@ -101,7 +101,7 @@ def model_of(series: Series, lags: Any, curves: Any, prior: Any, **settings: Any
         if not isinstance(value, kind) and (value is not None or kind is Curve):
             raise InputError(f"{value!r} cannot be used. Give a cx.{kind.__name__}.")
     ranges = {name: Lags.of(ranges[name]) for name in names}
-    return Model(ranges, shapes, prior=prior or GamPrior(), **settings)
+    return SeriesModel(ranges, shapes, prior=prior or GamPrior(), **settings)
 
 
 def _usual_rise(parts: list[SiteFit]) -> float:
@@ -113,7 +113,7 @@ def _usual_rise(parts: list[SiteFit]) -> float:
     return 10.0 ** min(1, math.floor(math.log10(least)))
 
 
-def _optimise(sites: tuple[Daily, ...], model: Model, progress: bool | None) -> list[SiteFit]:
+def _optimise(sites: tuple[Daily, ...], model: SeriesModel, progress: bool | None) -> list[SiteFit]:
     parts: list[SiteFit] = []
     with progress_bar("Sites", progress) as update:
         for days in sites:
@@ -124,7 +124,7 @@ def _optimise(sites: tuple[Daily, ...], model: Model, progress: bool | None) -> 
 
 
 def _sample(
-    sites: tuple[Daily, ...], model: Model, seed: int | None, options: dict[str, Any]
+    sites: tuple[Daily, ...], model: SeriesModel, seed: int | None, options: dict[str, Any]
 ) -> list[SiteFit]:
     for days in sites[1:]:  # the last site's faults are found before the first is sampled
         with _at(days):

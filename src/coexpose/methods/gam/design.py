@@ -11,7 +11,7 @@ from coexpose.data.daily import WEEKDAYS, Confounder, Daily
 from coexpose.data.lags import Curve, Lags
 from coexpose.errors import InputError
 from coexpose.memory import check_memory
-from coexpose.methods.gam.model import Model
+from coexpose.methods.gam.model import SeriesModel
 from coexpose.numerics.designs import Band, Banded
 from coexpose.numerics.penalised import Penalty
 from coexpose.numerics.splines import Basis, natural_spline, p_spline
@@ -84,7 +84,7 @@ class _Block(NamedTuple):
     values: Array | None = None
 
 
-def lay_out(days: Daily, model: Model) -> Layout:
+def lay_out(days: Daily, model: SeriesModel) -> Layout:
     """Leave out each day whose lags are not all there, and build the terms on the rest."""
     exposures = [days.windows(e.values, model.lags[e.name].days) for e in days.exposures]
     covariates = [days.windows(c.variable.values, c.lags.days) for c in days.covariates]
@@ -224,7 +224,7 @@ def _smooth(name: str, x: Array, basis: Basis) -> _Block:
     return _Block(name, "smooth", labels, Band(*basis.banded(x), basis.transform), basis, x)
 
 
-def _trend(days: Daily, used: Array, model: Model) -> _Block:
+def _trend(days: Daily, used: Array, model: SeriesModel) -> _Block:
     time = days.day[used].astype(float)
     what = f"The trend from {days.dates[0]} to {days.dates[-1]}"
     if model.trend_df is None:

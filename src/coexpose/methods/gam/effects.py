@@ -11,12 +11,13 @@ from scipy import special
 from coexpose.arrays import Array
 from coexpose.data.lags import Lags
 from coexpose.errors import InputError, check_between, check_choice, check_whole
-from coexpose.methods.gam.model import Model, by_exposure
+from coexpose.methods.gam.model import SeriesModel, by_exposure
 from coexpose.methods.gam.pooling import pool
 from coexpose.methods.gam.site import Direction, SiteFit
 from coexpose.numerics.estimates import Draws, Estimate
 from coexpose.results.fit import Fit
 from coexpose.results.labelled import estimate_table
+from coexpose.sampling import streams
 from coexpose.sampling.parallel import stream
 from coexpose.scales import LINK_SCALES, Scale
 
@@ -35,7 +36,7 @@ def risk_table(estimate: Estimate, index: pd.Index, level: float, scale: Scale) 
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Effects(Fit):
+class LagEffects(Fit):
     """`per` is a number of units, "iqr", or a dict of those by exposure.
 
     `reference` is a value, "minimum" for that of least risk, or a dict; left out, the median.
@@ -45,7 +46,7 @@ class Effects(Fit):
     seed: int
 
     @property
-    def model(self) -> Model:
+    def model(self) -> SeriesModel:
         return self.parts[0].model
 
     @property
@@ -124,7 +125,7 @@ class Effects(Fit):
             raise InputError("A straight line has no minimum. Fit with curves=cx.Curve(df=4).")
 
         def row(part: SiteFit, name: str) -> pd.DataFrame:
-            grid, lowest = part.minimum(name, stream(self.seed, 0))
+            grid, lowest = part.minimum(name, stream(self.seed, *streams.MINIMUM_RISK))
             draws = Draws(grid[lowest[1:], None], grid[lowest[:1]])
             return estimate_table(draws, pd.Index([name], name="exposure"), level).assign(
                 percentile=lowest[0] + 1
@@ -151,7 +152,9 @@ class Effects(Fit):
             asked = by_exposure("reference", reference, self.exposures).get(name, usual)
             bases = [self._reference(name, asked, [part]) for part in self.parts]
             sums = [
-                part.attributable(name, base, direction, stream(self.seed, 1, k))
+                part.attributable(
+                    name, base, direction, stream(self.seed, *streams.ATTRIBUTABLE, k)
+                )
                 for k, (part, base) in enumerate(zip(self.parts, bases, strict=True))
             ]
             numbers = Draws(

@@ -9,7 +9,7 @@ from coexpose.data.daily import Daily
 from coexpose.errors import InputError
 from coexpose.methods.gam import checks
 from coexpose.methods.gam.design import TREND, Layout, lay_out
-from coexpose.methods.gam.model import Model
+from coexpose.methods.gam.model import SeriesModel
 from coexpose.methods.gam.sampler import GamSampler, NormalPrior
 from coexpose.methods.gam.site import SiteFit
 from coexpose.methods.gam.start import first_guess
@@ -24,7 +24,7 @@ _OVERDISPERSED = 1.1
 
 
 def maximise(
-    days: Daily, model: Model, layout: Layout, counts: Array, start: Array | None = None
+    days: Daily, model: SeriesModel, layout: Layout, counts: Array, start: Array | None = None
 ) -> Solution:
     """The penalised fit to the `counts` of the days that the layout uses."""
     if np.ptp(counts) == 0:
@@ -48,7 +48,9 @@ def maximise(
         )
 
 
-def uncertainty(solution: Solution, model: Model, layout: Layout) -> tuple[Array, float, bool]:
+def uncertainty(
+    solution: Solution, model: SeriesModel, layout: Layout
+) -> tuple[Array, float, bool]:
     """The covariance, the scale, and whether the first was widened for a changing dispersion."""
     family, scale = solution.family, solution.scale
     if not isinstance(family, QuasiPoisson):
@@ -64,7 +66,7 @@ def uncertainty(solution: Solution, model: Model, layout: Layout) -> tuple[Array
 
 
 def sampler_of(
-    solution: Solution, model: Model, layout: Layout, monitored: int | None = None
+    solution: Solution, model: SeriesModel, layout: Layout, monitored: int | None = None
 ) -> GamSampler:
     """The posterior's sampler, which checks convergence on the first `monitored` coefficients."""
     priors = model.effect_priors
@@ -79,7 +81,7 @@ def sampler_of(
     return GamSampler(solution, model.prior, normal, layout.labels[:monitored], smooths)
 
 
-def fit_site(days: Daily, model: Model, **chains: Any) -> SiteFit:
+def fit_site(days: Daily, model: SeriesModel, **chains: Any) -> SiteFit:
     """`chains` are the arguments of `run_chains`, for a Bayesian model."""
     layout = lay_out(days, model)
     counts = days.outcome.values[layout.used]

@@ -17,7 +17,7 @@ from coexpose.errors import InputError, check_choice, check_whole
 from coexpose.methods.gam import wording
 from coexpose.methods.gam.checks import partial_autocorrelation
 from coexpose.methods.gam.design import TREND, TREND_DFS, YEAR
-from coexpose.methods.gam.effects import Effects, Per
+from coexpose.methods.gam.effects import LagEffects, Per
 from coexpose.methods.gam.estimation import fit_site
 from coexpose.methods.gam.model import GamPrior
 from coexpose.methods.gam.site import SiteFit
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 
 @record("gam.Fit")
-class GamFit(Effects):
+class GamFit(LagEffects):
     per: float  # of the summary and the report
     data_notes: tuple[str, ...]
 

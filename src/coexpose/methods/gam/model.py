@@ -45,7 +45,7 @@ class GamPrior:
 
 
 @record("gam.Model")
-class Model:
+class SeriesModel:
     lags: dict[str, Lags]  # of every exposure
     curves: dict[str, Curve]  # of those that are not linear
     trend_df: float | None = None

@@ -16,16 +16,17 @@ from coexpose.methods.gam.api import model_of
 from coexpose.methods.gam.design import Layout, lay_out
 from coexpose.methods.gam.estimation import fit_site, maximise, sampler_of, uncertainty
 from coexpose.methods.gam.fit import GamFit
-from coexpose.methods.gam.model import FamilyName, GamPrior, Inference, Model, StandardErrors
+from coexpose.methods.gam.model import FamilyName, GamPrior, Inference, SeriesModel, StandardErrors
 from coexpose.methods.gam.simulation_fit import FACTORS, SeriesSimulation
 from coexpose.numerics.estimates import Draws, Normal
+from coexpose.sampling import streams
 from coexpose.sampling.chains import run_chains
 from coexpose.sampling.parallel import count_jobs, one_blas_thread, stream
 from coexpose.sampling.replicates import Checkpoint, fingerprint, open_store, run_replicates
 from coexpose.storage.records import take_apart
 
 Study = Literal["smoothing", "prior", "effect"]
-Outcome = Literal["counts", "lognormal"]
+SimulatedOutcome = Literal["counts", "lognormal"]
 Grid = float | Sequence[float] | None
 
 _DRAWS = 500  # of one chain, which are nearly independent
@@ -38,14 +39,14 @@ class Settings:
     """All that a replicate depends on."""
 
     days: Daily
-    model: Model
+    model: SeriesModel
     exposure: str  # its first lag is the effect that is studied
     per: float
     layouts: dict[float, Layout]  # by the trend's df a year
     means: dict[float, Array]  # the true daily means, by the true effect
     starts: dict[float, Array]  # coefficients near the truth, by df
     log_sd: float  # of the observed counts
-    outcome: Outcome
+    outcome: SimulatedOutcome
     cells: Array  # (cells, FACTORS); a flat prior's SD is infinite
     seed: int
 
@@ -63,7 +64,7 @@ def simulate_series(
     effect: Grid = None,
     prior_mean: Grid = None,
     prior_sd: Grid = None,
-    outcome: Outcome = "counts",
+    outcome: SimulatedOutcome = "counts",
     family: FamilyName = "quasipoisson",
     inference: Inference | None = None,
     standard_errors: StandardErrors = "auto",
@@ -86,7 +87,7 @@ def simulate_series(
     check_simulation(series, exposure, replicates, lags)
     (days,) = sites_of(series)
     check_choice("study", study, get_args(Study))
-    check_choice("outcome", outcome, get_args(Outcome))
+    check_choice("outcome", outcome, get_args(SimulatedOutcome))
     check_between("per", per, 0)
     workers = count_jobs(jobs)
     with open_store(checkpoint) as store:
@@ -176,7 +177,9 @@ def _round(values: Array) -> list[float]:
     return [float(f"{value:.2g}") for value in values]
 
 
-def _settings(fit: GamFit, model: Model, exposure: str, cells: Array, outcome: Outcome) -> Settings:
+def _settings(
+    fit: GamFit, model: SeriesModel, exposure: str, cells: Array, outcome: SimulatedOutcome
+) -> Settings:
     truth = fit.parts[0]
     days, column = truth.days, truth.term(exposure).first
     x = days.windows(days.exposure(exposure), model.lags[exposure].days[:1])[truth.used, 0]
@@ -217,7 +220,7 @@ def replicate(settings: Settings, number: int) -> Array:
     return results
 
 
-def _draw(rng: np.random.Generator, mean: Array, sigma: float, outcome: Outcome) -> Array:
+def _draw(rng: np.random.Generator, mean: Array, sigma: float, outcome: SimulatedOutcome) -> Array:
     if outcome == "lognormal":
         return mean * np.exp(sigma * rng.standard_normal(len(mean)))
     if sigma > 0:
@@ -238,7 +241,7 @@ def _analyse(
     if np.isfinite(prior[1]):
         lag = model.lags[settings.exposure].first
         model = replace(model, prior=GamPrior({settings.exposure: prior}, per, lag))
-    seed = int(stream(settings.seed, number, 1).integers(2**31))
+    seed = int(stream(settings.seed, number, *streams.ANALYSIS).integers(2**31))
     sampler = sampler_of(solution, model, layout, monitored=1)
     posterior = run_chains(sampler, chains=1, draws=_DRAWS, seed=seed, jobs=1, progress=False)
     if posterior.ending == "interrupted":

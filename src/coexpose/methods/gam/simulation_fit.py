@@ -8,13 +8,13 @@ import pandas as pd
 from coexpose.arrays import Array
 from coexpose.data.describe import Description
 from coexpose.methods.gam.fit import GamFit
-from coexpose.methods.gam.model import Model
+from coexpose.methods.gam.model import SeriesModel
 from coexpose.methods.gam.wording import FAMILIES
 from coexpose.results.fit import Exhibit, Fit
 from coexpose.storage.records import record
 
 if TYPE_CHECKING:
-    from coexpose.methods.gam.simulation_plots import SimulationPlots
+    from coexpose.methods.gam.simulation_plots import SeriesSimulationPlots
 
 FACTORS = ("noise", "trend_df", "effect", "prior_mean", "prior_sd")
 
@@ -22,7 +22,7 @@ FACTORS = ("noise", "trend_df", "effect", "prior_mean", "prior_sd")
 @record("gam.Simulation")
 class SeriesSimulation(Fit):
     truth: GamFit
-    model: Model  # of the analyses, but for each cell's trend and prior
+    model: SeriesModel  # of the analyses, but for each cell's trend and prior
     exposure: str
     outcome: str
     cells: Array  # (cells, FACTORS)
@@ -110,7 +110,7 @@ class SeriesSimulation(Fit):
         return [Exhibit("table", "Bias, SD and coverage", caption, in_summary=True)]
 
     @property
-    def plot(self) -> "SimulationPlots":
-        from coexpose.methods.gam.simulation_plots import SimulationPlots
+    def plot(self) -> "SeriesSimulationPlots":
+        from coexpose.methods.gam.simulation_plots import SeriesSimulationPlots
 
-        return SimulationPlots(self)
+        return SeriesSimulationPlots(self)

@@ -12,7 +12,7 @@ _PANELS = {
 }
 
 
-class SimulationPlots(Plots):
+class SeriesSimulationPlots(Plots):
     def table(self, ax: Axes | None = None) -> Axes:
         """Along the factor with the most values, with a line for each setting of the others."""
         table = self.fit.table()

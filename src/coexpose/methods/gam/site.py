@@ -12,7 +12,7 @@ from coexpose.arrays import Array
 from coexpose.data.cohort import FlowStep
 from coexpose.data.daily import Daily
 from coexpose.methods.gam.design import Term
-from coexpose.methods.gam.model import Model
+from coexpose.methods.gam.model import SeriesModel
 from coexpose.numerics.estimates import Draws, Estimate, Normal
 from coexpose.sampling.posterior import Posterior
 from coexpose.storage.records import record
@@ -26,7 +26,7 @@ _CELLS = 200_000  # days times draws at a time, which stay in the processor's ca
 @record("gam.Site")
 class SiteFit:
     days: Daily
-    model: Model
+    model: SeriesModel
     used: Array  # (days,) booleans
     flow: tuple[FlowStep, ...]
     terms: tuple[Term, ...]

@@ -12,9 +12,9 @@ import numpy as np
 
 from coexpose.arrays import Array
 from coexpose.methods.plsi.likelihood import Likelihood
-from coexpose.methods.plsi.model import Model, Point
+from coexpose.methods.plsi.model import IndexModel, Point
 from coexpose.methods.plsi.smoothness import choose_smoothing
-from coexpose.numerics.designs import Dense, Design
+from coexpose.numerics.designs import Dense, ModelMatrix
 from coexpose.numerics.identifiability import factorise, invert, solve
 from coexpose.numerics.penalised import Penalty, Solution
 
@@ -27,7 +27,7 @@ _DAMPING = 1e-9
 
 
 class State(NamedTuple):
-    model: Model
+    model: IndexModel
     likelihood: Likelihood
     point: Point
     smoothing: Array  # lambda, for each of the model's `bends`
@@ -138,7 +138,7 @@ def damped_factor(information: Array, penalty: Array) -> Array:
     return factorise(hessian, information)
 
 
-def _turning_penalty(model: Model, information: Array, bends: slice, scale: float) -> Array:
+def _turning_penalty(model: IndexModel, information: Array, bends: slice, scale: float) -> Array:
     """The slope of the index's term in `marginal_loss`, in each bend's squared coefficient.
 
     The part that would shrink a straight link as much is left out: it does not move the index.
@@ -148,6 +148,6 @@ def _turning_penalty(model: Model, information: Array, bends: slice, scale: floa
     return model.steepness * (turns * scale * sizes[bends.start - 1] / precision)
 
 
-def _design(model: Model, likelihood: Likelihood, point: Point) -> Design:
+def _design(model: IndexModel, likelihood: Likelihood, point: Point) -> ModelMatrix:
     design = model.jacobian(point)
     return design if likelihood.whitening is None else Dense(likelihood.whiten(design.dense()))

@@ -17,7 +17,7 @@ from numba import njit
 
 from coexpose.arrays import Array
 from coexpose.methods.plsi.link import Pieces
-from coexpose.numerics.designs import Dense, Design, PerCategory
+from coexpose.numerics.designs import Dense, ModelMatrix, PerCategory
 from coexpose.numerics.splines import Basis
 
 
@@ -32,7 +32,7 @@ class Point(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Model:
+class IndexModel:
     """Steps are in p - 1 coordinates tangent to the sphere, then the coefficients row by row."""
 
     exposures: Array  # (n, p) e
@@ -78,7 +78,7 @@ class Model:
         coefficients = point.coefficients + step[self.turns :].reshape(self.predictors, -1)
         return direction / np.sqrt(direction @ direction), coefficients
 
-    def jacobian(self, point: Point) -> Design:
+    def jacobian(self, point: Point) -> ModelMatrix:
         # Built column by column, since NumPy is slow along a short axis.
         columns = np.empty((self.turns + point.coefficients.shape[1], len(point.u)))
         turns, own = columns[: self.turns], columns[self.turns :]
@@ -103,7 +103,7 @@ def tangents(direction: Array) -> Array:
     return frame
 
 
-class SharedIndex(Design):
+class SharedIndex(ModelMatrix):
     """The Jacobian of several predictors that have one index, and a link and covariates each."""
 
     def __init__(self, turns: Array, slopes: Array, columns: Array) -> None:

@@ -10,7 +10,7 @@ from coexpose.arrays import Array
 from coexpose.methods.plsi.descent import MOST_STEPS, State, descend, marginal_loss, settle
 from coexpose.methods.plsi.likelihood import Likelihood
 from coexpose.methods.plsi.link import link_basis
-from coexpose.methods.plsi.model import Model
+from coexpose.methods.plsi.model import IndexModel
 from coexpose.numerics.families import Multinomial
 from coexpose.numerics.identifiability import FitError
 from coexpose.numerics.penalised import Penalty, Solution, as_design, fit
@@ -45,7 +45,7 @@ def fit_linear(matrix: Array, likelihood: Likelihood) -> Linear:
 
 @dataclass(frozen=True)
 class Search:
-    """The data in the coordinates of `Model`."""
+    """The data in the coordinates of `IndexModel`."""
 
     exposures: Array  # (n, p)
     covariates: Array  # (n, q)
@@ -94,7 +94,7 @@ class Search:
         predictors = family.predictors if isinstance(family, Multinomial) else 1
         link = basis(index)
         excess = family.weights @ (basis(index, derivative=1) ** 2 - link**2) / family.n
-        model = Model(self.exposures, self.covariates, basis, predictors, excess[1:].clip(0))
+        model = IndexModel(self.exposures, self.covariates, basis, predictors, excess[1:].clip(0))
         columns = likelihood.whiten(np.hstack([link, self.covariates]))
         penalties = [Penalty(b.start - model.turns, np.eye(basis.size - 1)) for b in model.bends]
         guess = family.initial()

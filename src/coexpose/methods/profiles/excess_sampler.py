@@ -18,7 +18,7 @@ DEFAULT_SD = 5.0  # of the excess ratio at a dose's root mean square
 WIDTH = 6.0  # of a slice's first bracket, in posterior SDs
 
 
-class Model(NamedTuple):
+class ExcessHazardModel(NamedTuple):
     """The parameters are p excess ratios, then q covariates' log ratios, on scaled columns."""
 
     doses: Array  # (p, n)
@@ -32,7 +32,7 @@ class Model(NamedTuple):
 
 
 @njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
-def _log_posterior(model: Model, point: Array, room: Array, rates: Array) -> float:
+def _log_posterior(model: ExcessHazardModel, point: Array, room: Array, rates: Array) -> float:
     """Also writes the `rates` of the baseline's gamma posterior."""
     p, n = model.doses.shape
     ratio, predictor, result = room[0], room[1], 0.0
@@ -64,7 +64,9 @@ def _log_posterior(model: Model, point: Array, room: Array, rates: Array) -> flo
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _run(rng: np.random.Generator, model: Model, point: Array, axes: Array, draws: Array) -> None:
+def _run(
+    rng: np.random.Generator, model: ExcessHazardModel, point: Array, axes: Array, draws: Array
+) -> None:
     """A step is a slice along each of `axes` (Neal 2003), then a draw of the baseline."""
     room, rates = np.empty((2, model.doses.shape[1])), np.empty(len(model.rate))
     trial = point.copy()
@@ -114,7 +116,7 @@ class ExcessSampler(Sampler[State]):
                 prior.excess[0] * self.scale[:p],
                 prior.excess[1] * self.scale[:p] ** 2,
             )
-        self.model = Model(
+        self.model = ExcessHazardModel(
             np.ascontiguousarray((doses / self.scale[:p]).T),
             np.ascontiguousarray((x / self.scale[p:]).T),
             np.ascontiguousarray(baseline.at_risk(cohort).T),

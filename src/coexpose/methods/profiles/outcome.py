@@ -9,7 +9,7 @@ from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
 from coexpose.methods.profiles.baseline import Baseline, follow_up
 from coexpose.methods.profiles.kernel import layout
-from coexpose.methods.profiles.kernel.layout import Effect, Outcome
+from coexpose.methods.profiles.kernel.layout import Effect, OutcomeModel
 from coexpose.methods.profiles.prior import ProfilesPrior
 
 
@@ -49,7 +49,7 @@ def prepare_outcome(
     prior: ProfilesPrior,
     baseline: Baseline | None,
     precision: Array | None = None,
-) -> tuple[Outcome, Scaling]:
+) -> tuple[OutcomeModel, Scaling]:
     """For the rows in `order`. `precision` holds the cohort's weights for unequal variances."""
     y, x, (n, q) = cohort.y[order], cohort.x[order], cohort.x.shape
     offset = np.zeros(n) if cohort.offset is None else cohort.offset.analysed[order]
@@ -97,13 +97,13 @@ def prepare_outcome(
     spread = float(prior.coefficient_scale)
     precision = np.ones(n) if precision is None else precision[order]
     gram = x.T @ (precision[:, None] * x)
-    outcome = Outcome(
+    outcome = OutcomeModel(
         family, y, x, offset + level, times, precision, gram, steps, spread, gamma, events
     )
     return outcome, Scaling(level, unit, centre, scale, log_time, nuisance, start)
 
 
-def effect_prior(outcome: Outcome, prior: ProfilesPrior, supervised: bool) -> Effect:
+def effect_prior(outcome: OutcomeModel, prior: ProfilesPrior, supervised: bool) -> Effect:
     mean, variance = map(float, prior.excess or (0, 0))
     exponential = outcome.family >= layout.POISSON
     return Effect(supervised, exponential, float(prior.effect_scale), mean, variance)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from coexpose.arrays import Array
-from coexpose.numerics.designs import Design
+from coexpose.numerics.designs import ModelMatrix
 
 
 class Expansion(NamedTuple):
@@ -83,15 +83,15 @@ class Family(ABC):
         """The dispersion to report, after fitting `edf` parameters."""
         return at.deviance / (self.n - edf) if self.free_scale else 1.0
 
-    def information(self, design: Design, at: Expansion) -> Array:
+    def information(self, design: ModelMatrix, at: Expansion) -> Array:
         """Minus the log-likelihood's Hessian in the coefficients."""
         return design.gram(at.curvature)
 
-    def expected_information(self, design: Design, at: Expansion) -> Array | None:
+    def expected_information(self, design: ModelMatrix, at: Expansion) -> Array | None:
         """The information behind standard errors, where that is not the observed one."""
         return None
 
-    def row_scores(self, design: Design, at: Expansion) -> Array:
+    def row_scores(self, design: ModelMatrix, at: Expansion) -> Array:
         """Each row's contribution to the gradient in the coefficients: (n, p)."""
         return design.row_products(at.score)
 
@@ -100,7 +100,7 @@ class Family(ABC):
         return None
 
     def information_slopes(
-        self, design: Design, at: Expansion, matrix: Array, directions: Array
+        self, design: ModelMatrix, at: Expansion, matrix: Array, directions: Array
     ) -> Array:
         """The slope of trace(matrix @ information) along each row of `directions` (m, p)."""
         if self.quadratic:

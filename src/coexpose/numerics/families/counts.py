@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import digamma, gammaln, polygamma, xlogy
 
 from coexpose.arrays import Array
-from coexpose.numerics.designs import Design
+from coexpose.numerics.designs import ModelMatrix
 from coexpose.numerics.families.base import Expansion, Family
 
 
@@ -120,7 +120,7 @@ class NegativeBinomial(_Counts):
         ways = gammaln(y + theta) - gammaln(theta) - gammaln(y + 1)
         return float(weights @ (ways + xlogy(y, y / (y + theta)) - theta * np.log1p(y / theta)))
 
-    def expected_information(self, design: Design, at: Expansion) -> Array:
+    def expected_information(self, design: ModelMatrix, at: Expansion) -> Array:
         mean = np.exp(at.eta + self.offset)
         return design.gram(self.weights * mean * self.theta / (mean + self.theta))
 

@@ -12,7 +12,7 @@ from numba import njit
 from numpy.typing import ArrayLike
 
 from coexpose.arrays import Array
-from coexpose.numerics.designs import Design
+from coexpose.numerics.designs import ModelMatrix
 from coexpose.numerics.families.base import Expansion, Family
 from coexpose.numerics.risk_sets import RiskSets
 
@@ -63,7 +63,7 @@ class Cox(Family):
         """The relative hazard."""
         return np.exp(eta)
 
-    def information(self, design: Design, at: Expansion) -> Array:
+    def information(self, design: ModelMatrix, at: Expansion) -> Array:
         _, risk, (_, _, _, ss, st, tt) = self._efron(at.eta)
         at_risk, ending = _risk_sums(self._rows, risk, np.ascontiguousarray(design.dense()))
         tied = np.flatnonzero(tt)
@@ -95,7 +95,7 @@ class Cox(Family):
             )
         return accrued, s * at_risk - t * ending
 
-    def row_scores(self, design: Design, at: Expansion) -> Array:
+    def row_scores(self, design: ModelMatrix, at: Expansion) -> Array:
         """Score residuals, which allow for each row's part in other rows' risk sets."""
         rows, matrix = self._rows, np.ascontiguousarray(design.dense())
         accrued, by_time = self._risk_set_means(matrix, at)

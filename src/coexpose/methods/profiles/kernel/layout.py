@@ -77,7 +77,7 @@ class Weights(NamedTuple):
     high: float
 
 
-class Outcome(NamedTuple):
+class OutcomeModel(NamedTuple):
     """The outcome of n people: those who are clustered, then the unexposed."""
 
     family: int

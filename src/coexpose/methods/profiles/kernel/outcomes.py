@@ -19,7 +19,7 @@ from coexpose.methods.profiles.kernel.layout import (
     WEIBULL,
     Clusters,
     Effect,
-    Outcome,
+    OutcomeModel,
     compiled,
     lean,
 )
@@ -36,7 +36,7 @@ def _t_precision(rng: Generator, value: float, scale: float) -> float:
 @compiled
 def update_quadratic(
     rng: Generator,
-    outcome: Outcome,
+    outcome: OutcomeModel,
     effect: Effect,
     clusters: Clusters,
     count: int,
@@ -100,7 +100,7 @@ def update_quadratic(
 
 @lean
 def _expect(
-    outcome: Outcome, labels: Array, beta: Array, nuisance: Array, people: Array, sums: Array
+    outcome: OutcomeModel, labels: Array, beta: Array, nuisance: Array, people: Array, sums: Array
 ) -> None:
     """Expected events at theta = 0: each person's, and each cluster's with the unexposed last."""
     for c in range(len(sums)):
@@ -121,7 +121,7 @@ def _expect(
 
 @compiled
 def _draw_baseline(
-    rng: Generator, outcome: Outcome, labels: Array, theta: Array, beta: Array, rates: Array
+    rng: Generator, outcome: OutcomeModel, labels: Array, theta: Array, beta: Array, rates: Array
 ) -> None:
     room = np.zeros((2, max(len(theta), len(rates))))
     ratios, at_risk = room[0], room[1]
@@ -140,7 +140,7 @@ def _draw_baseline(
 @lean
 def _trade_level(
     rng: Generator,
-    outcome: Outcome,
+    outcome: OutcomeModel,
     effect: Effect,
     theta: Array,
     rates: Array,
@@ -170,7 +170,7 @@ def _trade_level(
 @compiled
 def update_exponential(
     rng: Generator,
-    outcome: Outcome,
+    outcome: OutcomeModel,
     effect: Effect,
     clusters: Clusters,
     count: int,

@@ -1,8 +1,9 @@
 """Splitting a cluster, merging two, or both at once where their number is fixed.
 
-A split deals the members to two sides in growing batches, each by the sides' totals so far
-(after Dahl 2003). A few rehearsals, which never see the present split, guide the deal that
-counts (after Jain and Neal 2004). New parameters are then proposed by `weigh`.
+A split is proposed by sequential allocation (after Dahl 2003): the members go to two sides in
+growing batches, each by the sides' totals so far. It is guided by a launch state (after Jain and
+Neal 2004), which comes from a few restricted scans that never see the present split. New
+parameters are then proposed by `weigh`.
 """
 
 import math
@@ -28,7 +29,7 @@ from coexpose.methods.profiles.kernel.layout import (
 )
 from coexpose.methods.profiles.kernel.weights import log_partition_prior
 
-MOST_REHEARSALS = 8
+MOST_LAUNCH_SCANS = 8
 OUTCOME_EMPHASIS = 10.0
 SUREST = 14.0  # log odds of a side; the guides have thinner tails than the posterior
 
@@ -49,7 +50,7 @@ def _line_up(rng: Generator, labels: Array, a: int, b: int, apart: bool, members
 
 
 @lean
-def _deal(
+def _allocate(
     rng: Generator,
     profile: Profile,
     effect: Effect,
@@ -60,23 +61,23 @@ def _deal(
     given: bool,
     floor: float,
 ) -> float:
-    """Deal `members` to the rows from HALF, and return the log probability of that deal.
+    """Allocate `members` to the rows from HALF, and return the log probability of that split.
 
-    If `given`, the deal is the present one. It is abandoned once it falls below `floor`.
+    If `given`, the split is the present one. It is abandoned once it falls below `floor`.
     """
     totals, labels, size = clusters.totals, clusters.labels, len(members)
     contrast, blend = clusters.natural[HALF], len(totals) + BLEND
-    rehearsals = pick(rng, MOST_REHEARSALS + 1)
-    # Half of the time the outcome leads the first rehearsal, to find splits that it alone shows.
-    emphasis = OUTCOME_EMPHASIS if rehearsals and rng.random() < 0.5 else 1.0
+    launch_scans = pick(rng, MOST_LAUNCH_SCANS + 1)
+    # Half of the time the outcome leads the first scan, to find splits that it alone shows.
+    emphasis = OUTCOME_EMPHASIS if launch_scans and rng.random() < 0.5 else 1.0
     trust = rng.random() ** 2
     # Half of the time the first side starts out like the whole, so that the second stays small.
     lead = size ** -rng.random() if rng.random() < 0.5 else 0.0
     for k in range(totals.shape[1]):
         totals[GUIDE, k], totals[GUIDE + 1, k] = lead * totals[whole, k], 0.0
     log_chance = 0.0
-    for turn in range(rehearsals + 1):
-        last = turn == rehearsals
+    for turn in range(launch_scans + 1):
+        last = turn == launch_scans
         for side in range(2):
             if turn:
                 copy(totals[HALF + side], totals[GUIDE + side])
@@ -164,12 +165,14 @@ def split_or_merge(
         sizes[kept], sizes[freed] = both, 0.0
         if not split:
             ratio += log_partition_prior(fixed, sizes, alpha) + correction(clusters)
-            if not ratio > 0:  # the chance of the reverse deal can only lower it
+            if not ratio > 0:  # the chance of the reverse split can only lower it
                 return count
         size = _line_up(rng, labels, kept, freed, merge, members)
         floor = -math.inf if split else -ratio
         whole = MERGED + 0 * size
-        ratio += _deal(rng, profile, effect, clusters, whole, members[:size], sides, merge, floor)
+        ratio += _allocate(
+            rng, profile, effect, clusters, whole, members[:size], sides, merge, floor
+        )
 
     parent = -1
     if split:
@@ -180,7 +183,7 @@ def split_or_merge(
         size = _line_up(
             rng, labels, parent, freed if parent == kept else parent, not split, members
         )
-        ratio -= _deal(
+        ratio -= _allocate(
             rng, profile, effect, clusters, whole, members[:size], sides, not split, -math.inf
         )
         values[HALF, 0] = values[HALF + 1, 0] = values[whole, 0]
