@@ -3,6 +3,7 @@
 import importlib
 import json
 import os
+from typing import Any
 
 from coexpose.methods.registry import BUILT_IN
 from coexpose.results.fit import Fit
@@ -17,14 +18,15 @@ _MODULES = (
 )
 
 
-def load(path: str | os.PathLike[str]) -> Fit:
+def load(path: str | os.PathLike[str]) -> Any:
     """Open a saved fit. No code in the file is run.
 
     Args:
         path: A file that `fit.save` or a command wrote, in this version or an earlier one.
 
     Returns:
-        The fit, with all its tables and plots.
+        The fit, with all its tables and plots. Its class depends on the file, so type checkers
+        take it for any.
 
     Example:
         >>> study = cx.Study(cx.demo_cohort(), "sbp", ["lead", "selenium"], ["age"])

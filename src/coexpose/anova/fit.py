@@ -44,7 +44,12 @@ class SelectingFit(WeightedFit):
         """The outcome, and the same draws at the analysed rows."""
 
     @property
-    def effects(self) -> Effects:
+    def effects(self) -> Any:
+        """Whether effects are "calibrated" or "selected".
+
+        On the same method's fit by subgroup, which has the same annotation, this name is the table
+        `effects()`. So neither type can be promised.
+        """
         return "selected" if self.discrepancy is None else "calibrated"
 
     @property

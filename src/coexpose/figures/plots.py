@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from coexpose.errors import InputError, check_choice
+from coexpose.errors import InputError, check_choice, needs_modifier, needs_outcomes
 from coexpose.figures.bars import importance_bars
 from coexpose.figures.canvas import canvas
 from coexpose.figures.curves import curve
@@ -246,6 +246,26 @@ class MixturePlots(Plots):
         table = self.fit.predict(rows, covariates=covariates, level=level)
         label = f"Linear predictor for {self.fit.cohort.outcome.name} ({100 * level:g}% interval)"
         return self._rows(ax, table, "Row", label, None)
+
+    # A fit by subgroup or by outcome draws these: see `results/study_tables.py`.
+
+    def effects(
+        self, ax: Axes | None = None, *, level: float = 0.95, scale: Scale = "link"
+    ) -> Axes:
+        """With a modifier: the interquartile effects in each of its levels."""
+        raise needs_modifier("plot.effects")
+
+    def modification(
+        self, ax: Axes | None = None, *, level: float = 0.95, scale: Scale = "link"
+    ) -> Axes:
+        """With a modifier: each of those effects against that in the first level."""
+        raise needs_modifier("plot.modification")
+
+    def discoveries(
+        self, ax: Axes | None = None, *, level: float = 0.95, scale: Scale = "link"
+    ) -> Axes:
+        """With several outcomes: the interquartile effects on each."""
+        raise needs_outcomes("plot.discoveries")
 
     def _rows(
         self, ax: Axes | None, table: pd.DataFrame, noun: str, label: str, scale: Scale | None

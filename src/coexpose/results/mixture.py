@@ -22,6 +22,7 @@ from coexpose.results.contrasts import Contrasts
 from coexpose.results.fit import Exhibit, Fit
 from coexpose.results.labelled import Joined, Labelled, Rows, estimate_rows, finished, keyed
 from coexpose.results.standardisation import Link, link_of, standardised
+from coexpose.results.study_tables import StudyTables
 from coexpose.results.tables import table
 from coexpose.scales import LINK_SCALES, RISK_SCALES, Scale, is_risk
 
@@ -41,7 +42,7 @@ _RATIOS = {
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class MixtureFit(Fit):
+class MixtureFit(StudyTables, Fit):
     """An exposure-response function with its uncertainty.
 
     Effects are on the scale of the link, in the outcome's own (or logged) units. `level` sets the
