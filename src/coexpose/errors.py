@@ -17,15 +17,37 @@ MOST_OF: dict[str, float] = {
 
 
 class InputError(ValueError):
-    """The data or an argument cannot be used. The message names the cause and the remedy."""
+    """The data or an argument cannot be used. The message names the cause and the remedy.
+
+    Example:
+        >>> try:
+        ...     study = cx.Study(cx.demo_cohort(), "sbp", ["laed"])
+        ... except cx.InputError as error:
+        ...     message = str(error)
+    """
 
 
 class CoexposeWarning(UserWarning):
-    """Something about the data or the fit that the analyst should look at."""
+    """Something about the data or the fit that the analyst should look at.
+
+    Example:
+        >>> import warnings
+        >>> with warnings.catch_warnings():
+        ...     warnings.simplefilter("error", cx.CoexposeWarning)  # stop at the first
+        ...     fit = cx.linear(cx.Study(cx.demo_cohort(), "sbp", ["lead", "selenium"], ["age"]))
+    """
 
 
 class ConvergenceWarning(CoexposeWarning):
-    """A fit stopped before it converged."""
+    """A fit stopped before it converged. It is still returned, and its `status` says why.
+
+    Example:
+        >>> import warnings
+        >>> study = cx.Study(cx.demo_cohort(), "sbp", ["lead", "selenium"], ["age"])
+        >>> with warnings.catch_warnings():
+        ...     warnings.simplefilter("ignore", cx.ConvergenceWarning)  # a trial run
+        ...     fit = cx.npb(study, draws=20, seed=1)
+    """
 
 
 class LiveWarning(CoexposeWarning):

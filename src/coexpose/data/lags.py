@@ -17,11 +17,21 @@ LONGEST_LAG = 365
 
 @record("Lags")
 class Lags:
-    """Lags `first` to `last`, in days, and the shape of the effect across them.
+    """A range of lags, and the shape of the effect across them.
 
-    "unconstrained" gives each lag its own effect, and "average" uses the moving average. "strata"
-    needs `breaks`, the lags at which a new stratum starts; "polynomial" needs `degree`; "spline"
-    needs `df`, and is natural cubic with knots spaced evenly in the logarithm of the lag.
+    Args:
+        first: The first lag, in days. 0 is the same day.
+        last: The last lag, which is included. At most 365.
+        shape: "unconstrained" gives each lag its own effect, and "average" uses the moving average.
+            "strata", "polynomial" and "spline" each need one of the arguments below.
+        breaks: For "strata": the lags at which a new stratum starts.
+        degree: For "polynomial": its degree in the lag.
+        df: For "spline": its number of coefficients. It is natural cubic, with knots spaced evenly
+            in the logarithm of the lag.
+
+    Example:
+        >>> series = cx.Series(cx.demo_series(), "date", "deaths", "pm25")
+        >>> table = cx.gam(series, cx.Lags(0, 7, "strata", breaks=(1, 4))).lags(per=10)
     """
 
     first: int
@@ -132,9 +142,16 @@ class Lags:
 
 @record("Curve")
 class Curve:
-    """A non-linear exposure-response curve: a natural cubic spline of `df` degrees of freedom.
+    """A non-linear exposure-response curve in a series: by default, a natural cubic spline.
 
-    `percentiles` places the interior knots instead, and `degree` asks for a plain B-spline.
+    Args:
+        df: Its degrees of freedom, with knots at evenly spaced quantiles.
+        percentiles: Where the interior knots lie, such as (10, 75, 90). Give this or `df`.
+        degree: Use a plain B-spline of this degree instead.
+
+    Example:
+        >>> series = cx.Series(cx.demo_series(), "date", "deaths", "temperature")
+        >>> table = cx.gam(series, lags=1, curves=cx.Curve(df=4)).curves()
     """
 
     df: int | None = None
@@ -179,7 +196,17 @@ class Curve:
 
 @record("Lagged")
 class Lagged:
-    """A covariate at one lag, or of its moving average over (first, last), or across `Lags`."""
+    """A covariate of a `Series`, on earlier days.
+
+    Args:
+        term: A name or a pattern, or a `Category`, `Numeric`, `Spline` or `Smooth`.
+        lags: One lag; (first, last) for the moving average over those days; or a `Lags`. A category
+            takes only one lag, and a `Smooth` one lag or a moving average.
+
+    Example:
+        >>> earlier = cx.Lagged(cx.Smooth("temperature"), (1, 3))
+        >>> series = cx.Series(cx.demo_series(), "date", "deaths", "pm25", [earlier])
+    """
 
     term: Any
     lags: Any

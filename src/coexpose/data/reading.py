@@ -59,15 +59,26 @@ def read(
 ) -> pd.DataFrame:
     """Read CSV, TSV, Excel, SAS, Stata, SPSS, R or Parquet files, known by their extension.
 
-    join: the id on which several files are matched.
-    sheet: by name or number from 1, a workbook's sheet, or a table in an .rda or .xpt file.
-    header: the row, from 1, that holds the names.
-    delimiter, decimal, encoding: of a text file.
-    dates: "dmy" or "mdy", for dates such as 03/04/2020.
-    na: more marks of a missing value, or a dict from column ("*" for all) to its marks.
-    timezone: where R times that name no zone were recorded, such as "Europe/Berlin".
-
     Options that are left out are taken from the file, or asked for where it is ambiguous.
+
+    Args:
+        path: A file, or several to join.
+        join: The id on which several files are matched. Every id of every file is kept.
+        sheet: A workbook's sheet, or a table in an .rda or .xpt file: by name, or by number from 1.
+        header: The row, from 1, that holds the names.
+        delimiter: The character between a text file's cells, or "tab".
+        decimal: The decimal mark: "." or ",".
+        encoding: A text file's encoding, such as "cp1252".
+        dates: "dmy" or "mdy", for dates such as 03/04/2020.
+        na: More marks of a missing value, or a dict from column ("*" for all) to its marks.
+        timezone: Where R times that name no zone were recorded, such as "Europe/Berlin".
+
+    Returns:
+        A pandas frame.
+
+    Example:
+        >>> cx.demo_cohort().to_csv("people.csv", index=False)
+        >>> people = cx.read("people.csv", na={"age": [777, 999]})
     """
     paths = as_list(path)
     if not paths or not all(isinstance(each, str | os.PathLike) for each in paths):

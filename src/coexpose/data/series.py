@@ -31,15 +31,22 @@ _LARGEST_OFFSET = 30
 class Series:
     """Daily counts and the role of each column. `gam` takes one.
 
-    data: a path, or a pandas or polars frame, with its rows in any order. Days may be absent.
-    date, outcome: the columns of the day and of its count.
-    exposures: names or shell patterns.
-    covariates: names, patterns, `Category`, `Numeric`, `Spline` and `Smooth` terms, any of those
-        inside `Lagged`, and `WeatherTypes`.
-    site: the column that tells cities apart.
-    offset: the log of the population, or of the expected count.
-    holidays: a 0/1 column, in which a blank is no holiday; or a list of dates.
-    trust: columns whose values are real, though they look like codes or slips.
+    Args:
+        data: A path, or a pandas or polars frame, with its rows in any order. Days may be absent.
+        date: The column of the day.
+        outcome: The column of the day's count.
+        exposures: Names or shell patterns.
+        covariates: Names, patterns, `Category`, `Numeric`, `Spline` and `Smooth` terms, any of
+            those inside `Lagged`, and `WeatherTypes`.
+        site: The column that tells cities apart.
+        offset: The column of the log of the population, or of the expected count.
+        holidays: A 0/1 column, in which a blank is no holiday; or a list of dates.
+        trust: Columns whose values are real, though they look like codes or slips.
+
+    Example:
+        >>> weather = [cx.Smooth("temperature"), "humidity"]
+        >>> series = cx.Series(cx.demo_series(), "date", "deaths", ["pm25"], weather)
+        >>> description = series.describe()
     """
 
     def __init__(

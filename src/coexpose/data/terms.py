@@ -14,7 +14,17 @@ LIMIT_PER_CELL = {"limit": 1.0, "limit/2": 2.0, "limit/sqrt2": math.sqrt(2)}
 
 @dataclass(frozen=True)
 class Binary:
-    """A column with two values, of which `event` is the one that counts as yes."""
+    """A column with two values other than 0 and 1, such as an outcome.
+
+    Args:
+        column: Its name.
+        event: The value that counts as yes.
+
+    Example:
+        >>> people = cx.demo_cohort()
+        >>> people["status"] = people["hypertension"].map({0: "normal", 1: "high"})
+        >>> study = cx.Study(people, cx.Binary("status", event="high"), ["lead", "selenium"])
+    """
 
     column: str
     event: Level
@@ -22,7 +32,17 @@ class Binary:
 
 @dataclass(frozen=True)
 class Survival:
-    """Follow-up from `entry` (or zero) to `time`, where `event` is 1 or else it is censored."""
+    """An outcome that is the time to an event.
+
+    Args:
+        time: The column of the times at which follow-up ended.
+        event: A column that is 1 for an event and 0 for censoring, or a `Binary`.
+        entry: The column of the times at which follow-up began. Left out, it began at zero.
+
+    Example:
+        >>> followed = cx.Survival("exit", "died", entry="entry")
+        >>> study = cx.Study(cx.demo_miners(800, mortality=6), followed, ["radon", "gamma"])
+    """
 
     time: str
     event: str | Binary
@@ -31,7 +51,16 @@ class Survival:
 
 @dataclass(frozen=True)
 class Category:
-    """A column of levels, compared with `reference` (left out: the first in sorted order)."""
+    """A column of levels, each of which is compared with one of them.
+
+    Args:
+        name: The column.
+        reference: The level that the others are compared with. Left out, the first in sorted order.
+
+    Example:
+        >>> smoking = cx.Category("smoking", reference="never")
+        >>> study = cx.Study(cx.demo_cohort(), "sbp", ["lead", "selenium"], ["age", smoking])
+    """
 
     name: str
     reference: Level | None = None
@@ -39,14 +68,31 @@ class Category:
 
 @dataclass(frozen=True)
 class Numeric:
-    """A covariate with one slope, however few values it takes."""
+    """A covariate with one slope, however few values it takes.
+
+    Args:
+        name: The column.
+
+    Example:
+        >>> people = cx.demo_cohort()
+        >>> people["decade"] = people["age"] // 10
+        >>> study = cx.Study(people, "sbp", ["lead", "selenium"], [cx.Numeric("decade")])
+    """
 
     name: str
 
 
 @dataclass(frozen=True)
 class Spline:
-    """A natural cubic spline with `df` terms and knots at quantiles, as R's `ns`."""
+    """A covariate as a natural cubic spline with knots at quantiles, as R's `ns`.
+
+    Args:
+        name: The column.
+        df: The degrees of freedom, which is the number of its terms.
+
+    Example:
+        >>> study = cx.Study(cx.demo_cohort(), "sbp", ["lead"], [cx.Spline("age", df=3)])
+    """
 
     name: str
     df: int
@@ -57,7 +103,16 @@ class Spline:
 
 @dataclass(frozen=True)
 class Smooth:
-    """A penalised spline of at most `k` basis functions, in a `Series`."""
+    """A covariate of a `Series` as a penalised cubic spline, whose smoothness is estimated.
+
+    Args:
+        name: The column.
+        k: The number of basis functions, 4 or more. It bounds how much the curve can bend.
+
+    Example:
+        >>> weather = [cx.Smooth("temperature"), cx.Smooth("humidity", k=6)]
+        >>> series = cx.Series(cx.demo_series(), "date", "deaths", "pm25", weather)
+    """
 
     name: str
     k: int = 10
@@ -68,7 +123,19 @@ class Smooth:
 
 @dataclass(frozen=True)
 class Flag:
-    """A column where 1 marks a non-detect. `holds` is what the measurement's cell then contains."""
+    """A column that marks a measurement's non-detects, for `limits`.
+
+    Args:
+        column: The column in which 1 marks a non-detect.
+        holds: What the measurement's own cell then contains: "limit", "limit/2" or "limit/sqrt2".
+
+    Example:
+        >>> people = cx.demo_cohort()
+        >>> people["lead_low"] = (people["lead"] < 0.8).astype(int)
+        >>> people["lead"] = people["lead"].clip(lower=0.8)
+        >>> limits = {"lead": cx.Flag("lead_low", holds="limit")}
+        >>> study = cx.Study(people, "sbp", ["lead", "selenium"], log="lead", limits=limits)
+    """
 
     column: str
     holds: Literal["limit", "limit/2", "limit/sqrt2"]
@@ -81,9 +148,15 @@ class Flag:
 class Limits:
     """What `limits` takes for a column that needs more than a lower limit.
 
-    lower: the detection limit: a number, a column of limits, or a `Flag`.
-    upper: the top of the assay's range: a number, or a column.
-    blank: "below" if the laboratory left its non-detects blank.
+    Args:
+        lower: The detection limit: a number, a column of limits, or a `Flag`.
+        upper: The top of the assay's range: a number, or a column.
+        blank: What a blank cell is: "missing", or "below" if the laboratory left its non-detects
+            blank. Then `lower` must be a number or a column.
+
+    Example:
+        >>> limits = {"lead": cx.Limits(lower=0.5, upper=3.0)}
+        >>> study = cx.Study(cx.demo_cohort(), "sbp", ["lead"], log="lead", limits=limits)
     """
 
     lower: float | str | Flag | None = None
@@ -101,10 +174,22 @@ class Limits:
 
 @dataclass(frozen=True)
 class Survey:
-    """Columns of sampling weights, strata and primary sampling units.
+    """How a study's rows were sampled, so that its estimates are for the population.
 
-    `subset` is a 0/1 column, or a `Binary`, that marks a subpopulation. Use it rather than remove
-    rows, because the variance depends on the whole design.
+    Args:
+        weights: The column of sampling weights.
+        strata: The column of strata, if there are any.
+        psu: The column of primary sampling units, which may be numbered within strata. Left out,
+            each row or subject is one.
+        subset: A 0/1 column, or a `Binary`, that marks a subpopulation. Use it rather than remove
+            rows, because the variance depends on the whole design.
+
+    Example:
+        >>> people = cx.demo_cohort()
+        >>> people["weight"] = people["smoking"].map({"never": 1500, "former": 900, "current": 400})
+        >>> people["stratum"] = people["id"] % 15
+        >>> design = cx.Survey("weight", strata="stratum")
+        >>> study = cx.Study(people, "sbp", ["lead", "selenium"], ["age"], survey=design)
     """
 
     weights: str

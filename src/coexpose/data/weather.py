@@ -16,7 +16,18 @@ _STARTS = 20
 
 @dataclass(frozen=True)
 class WeatherTypes:
-    """A category of days with like weather in `columns` (names or patterns)."""
+    """Synoptic weather types: a category of days with like weather, as a covariate of a `Series`.
+
+    They come from k-means on the leading principal components of the columns, site by site.
+
+    Args:
+        columns: The weather's columns, as names or shell patterns.
+        types: How many types to form.
+
+    Example:
+        >>> types = cx.WeatherTypes(["temperature", "humidity", "pressure", "wind"], types=4)
+        >>> series = cx.Series(cx.demo_series(), "date", "deaths", "pm25", [types])
+    """
 
     columns: str | Iterable[str]
     types: int = 6

@@ -55,6 +55,12 @@ def demo_children() -> Study:
 
     The exposures have the margins and rank correlations of the Fresno asthma cohort, and are
     analysed as square roots. The outcome is noise: this study is for `cx.simulate`.
+
+    Returns:
+        A `Study`, which is the same at every call.
+
+    Example:
+        >>> description = cx.demo_children().describe()
     """
     table = children_table()
     covariates = [str(name) for name in table if name not in MARGINS and name != "fev1"]

@@ -35,6 +35,16 @@ def demo_cohort(n: int = 400, seed: int = 1) -> pd.DataFrame:
 
     so `cadmium`, `mercury` and `arsenic` do nothing. `age` and `smoking` confound; `sex` and `bmi`
     affect only the outcome. `hypertension` is 1 where `sbp` is 140 or more. A few cells are blank.
+
+    Args:
+        n: How many adults.
+        seed: One seed gives one table.
+
+    Returns:
+        A frame with a row for each adult.
+
+    Example:
+        >>> people = cx.demo_cohort(n=200)
     """
     check_whole("n", n, 1)
     check_whole("seed", seed, 0)

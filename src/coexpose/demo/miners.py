@@ -59,6 +59,18 @@ def demo_miners(n: int = 3377, seed: int = 1, *, mortality: float = 1.0) -> pd.D
     doses of `radon`, `gamma` and `dust`, some of them zero; `first_age`, `job`, `mine` and
     `duration`; and the true `excess` hazard ratio. The baseline changes at 40, 55 and 70, and is
     multiplied by `mortality`. At the defaults about 94 die.
+
+    Args:
+        n: How many miners.
+        seed: One seed gives one table.
+        mortality: What the baseline hazard is multiplied by. Raise it to keep enough deaths in a
+            small cohort.
+
+    Returns:
+        A frame with a row for each miner.
+
+    Example:
+        >>> miners = cx.demo_miners(800, mortality=6)
     """
     check_whole("n", n, 1)
     check_whole("seed", seed, 0)

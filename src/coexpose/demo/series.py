@@ -13,6 +13,17 @@ def demo_series(days: int = 1096, seed: int = 1) -> pd.DataFrame:
     Means and SDs are those of Shanghai in 2012-2014: 32 deaths a day, and 55 ug/m3 of PM2.5. Each
     10 ug/m3 raises the next day's log rate by 0.0049. Winter raises both, so the season confounds,
     and so does temperature. The counts vary 1.3 times as much as Poisson counts.
+
+    Args:
+        days: How many days. The default is three years.
+        seed: One seed gives one table.
+
+    Returns:
+        A frame with a row for each `date`. The weather is `temperature`, `humidity`, `pressure` and
+        `wind`.
+
+    Example:
+        >>> days = cx.demo_series(days=730)
     """
     check_whole("days", days, 1)
     check_whole("seed", seed, 0)

@@ -177,9 +177,24 @@ def impute(
     seed: int | None = None,
     progress: bool | None = None,
 ) -> list[pd.DataFrame]:
-    """The completed copies that a method would fit, in original units, by analysed row.
+    """Impute a study's non-detects and blanks, as a method would before fitting it.
 
-    Any method takes them as `imputations`, so that several can share one set.
+    Any method takes the copies as `imputations`, so that several can share one set.
+
+    Args:
+        study: One with a single outcome, and with `limits` or missing="impute".
+        imputations: How many completed copies to draw, 2 or more.
+        seed: One seed gives one set of copies. Left out, one is drawn.
+        progress: Show a progress bar. Left out, it shows in terminals and notebooks.
+
+    Returns:
+        A frame for each copy, in original units, with the analysed rows under their own labels.
+
+    Example:
+        >>> metals = ["lead", "selenium"]
+        >>> study = cx.Study(cx.demo_cohort(), "sbp", metals, log=metals, limits={"lead": 0.8})
+        >>> copies = cx.impute(study, 5, seed=1)
+        >>> table = cx.linear(study, imputations=copies).overall()
     """
     cohort = cohort_of(study)
     check_whole("imputations", imputations, 2)

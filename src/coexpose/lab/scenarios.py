@@ -79,14 +79,24 @@ _SHAPES = {
 class Scenario:
     """How data sets are drawn: outcome = effect * function(active exposures) + covariates + noise.
 
-    function: "linear", "nonlinear", "profiles", "null", "weak", "index", "realistic", or your
-        own, from an (n, active) array of standardised exposures to n values.
-    active, products: for your own function, how many exposures it takes, and the pairs of its
-        columns that interact, counted from 0.
-    effect, noise: the multiple of the function; the SD of a Gaussian outcome's errors.
-    n, exposures: how many people and exposures a data set has, if not as many as the study.
-    baseline: the share of cases or of events, or the mean count.
-    name: its label in the tables.
+    Args:
+        function: "linear", "nonlinear", "profiles", "null", "weak", "index", "realistic", or your
+            own, from an (n, active) array of standardised exposures to n values.
+        active: For your own function: how many exposures it takes.
+        products: For your own function: the pairs of its columns that interact, counted from 0.
+        effect: What the function is multiplied by.
+        noise: The SD of a Gaussian outcome's errors.
+        n: How many people a data set has, if not as many as the study.
+        exposures: How many exposures it has, likewise.
+        family: The outcome's: "gaussian", "binomial", "poisson", "negbin" or "survival". For all
+            but the first, the function is a log ratio.
+        baseline: The share of cases (0.3 unless given) or of events (0.5), or the mean count (2).
+        name: Its label in the tables. Left out, the function's name and the settings that differ
+            from their defaults.
+
+    Example:
+        >>> weaker = cx.Scenario("nonlinear", effect=0.5, n=300)
+        >>> result = cx.simulate(cx.demo_children(), weaker, "lm", replicates=3, seed=1, jobs=1)
     """
 
     function: str | Function = "linear"

@@ -71,17 +71,31 @@ def simulate(
 ) -> Simulation:
     """Find which method works on this study's exposures and covariates. Its outcome is not used.
 
-    scenarios: names or `Scenario`s. Left out, "linear", "nonlinear" and "profiles"; also "null",
-        "wide", "large", "weak", "index" and "realistic".
-    methods: left out, "npbr", "npb", "upr", "spr", "bkmr", "lm" and "lm_int"; also "plsi",
-        "qgcomp" and "wqs", or "all".
-    replicates: data sets in each scenario.
-    prior: "paper" for the priors and summaries of Hoskovec et al.; left out, each method's own.
-    options: by method, arguments for its function, such as {"bkmr": {"prior": "bkmr"}}.
-    ess: the effective sample size at which a sampler stops.
-    checkpoint: a file that keeps each fit's scores as they arrive. The same call resumes from it,
-        and may add replicates, scenarios or methods.
-    scheduler: the address of a Dask scheduler, or a client.
+    Args:
+        study: The people on whose exposures and covariates outcomes are simulated.
+        scenarios: Names or `Scenario`s. Left out, "linear", "nonlinear" and "profiles"; also
+            "null", "wide", "large", "weak", "index" and "realistic".
+        methods: Left out, "npbr", "npb", "upr", "spr", "bkmr", "lm" and "lm_int"; also "plsi",
+            "qgcomp" and "wqs", or "all".
+        replicates: How many data sets in each scenario.
+        prior: "paper" for the priors and summaries of Hoskovec et al. Left out, each method's own.
+        options: By method, arguments for its function, such as {"bkmr": {"prior": "bkmr"}}.
+        ess: The effective sample size at which a sampler stops.
+        checkpoint: A file that keeps each fit's scores as they arrive. The same call resumes from
+            it, and may add replicates, scenarios or methods.
+        scheduler: The address of a Dask scheduler, or a client.
+        seed: One seed gives one result. Left out, it is the checkpoint's, or one is drawn.
+        jobs: How many cores to use. Left out, all of them.
+        progress: Show a progress bar. Left out, it shows in terminals and notebooks.
+
+    Returns:
+        A result whose `table()` has each method's accuracy and selection in each scenario, and
+        whose `recommendations()` say which to use.
+
+    Example:
+        >>> study = cx.demo_children()
+        >>> result = cx.simulate(study, "linear", ["lm", "lm_int"], replicates=3, seed=1, jobs=1)
+        >>> table = result.table()
     """
     # Of several outcomes, that with the most rows.
     several = isinstance(study, Study) and study.several

@@ -16,7 +16,18 @@ def report(
 ) -> None:
     """Write one HTML file that needs no network and holds no individual's row.
 
-    `scale` may be "ratio" or "percent". It applies to the fits whose outcomes have that scale.
+    Args:
+        fits: A fit, or a list of them.
+        path: The file to write, whose name ends in .html or .htm.
+        scale: "link", "ratio" or "percent". The last two apply to the fits whose outcomes have that
+            scale.
+
+    Returns:
+        None. The report is the file.
+
+    Example:
+        >>> fit = cx.linear(cx.Study(cx.demo_cohort(), "sbp", ["lead", "selenium"], ["age"]))
+        >>> cx.report(fit, "report.html")
     """
     check_choice("scale", scale, LINK_SCALES)
     listed = list(fits) if isinstance(fits, Iterable) else [fits]

@@ -58,10 +58,23 @@ class Exhibit:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Fit(ABC):
-    """A fitted model. Each method's subclass is a `record`."""
+    """What every method returns: a fitted model, with its tables, plots, status and summary.
 
-    posterior: Posterior | None = None  # of a sampler
-    notes: tuple[str, ...] = ()  # what a reader of the results must know
+    Only the methods and `load` make one. Each has a subclass with tables of its own.
+
+    Args:
+        posterior: A sampler's draws, and how its run ended. None for a fit that has no chains.
+        notes: What a reader of the results must know.
+
+    Example:
+        >>> fit = cx.linear(cx.Study(cx.demo_cohort(), "sbp", ["lead", "selenium"], ["age"]))
+        >>> summary = fit.summary()
+        >>> paragraph = fit.methods_paragraph()
+        >>> fit.save("linear.nc")
+    """
+
+    posterior: Posterior | None = None
+    notes: tuple[str, ...] = ()
 
     @property
     @abstractmethod
@@ -172,7 +185,14 @@ class Fit(ABC):
         return [] if self.posterior is None else [Exhibit("diagnostics", "Convergence", caption)]
 
     def summary(self, *, scale: Scale = "link") -> Summary:
-        """The data used, convergence and the main tables: as ratios, say, if the fit has them."""
+        """The data used, convergence and the main tables.
+
+        Args:
+            scale: "link", or "ratio" or "percent", which a fit without ratios ignores.
+
+        Returns:
+            Text to print, which a notebook shows as tables.
+        """
         check_choice("scale", scale, LINK_SCALES)
         scale = scale if self.ratio_name else "link"
         tables = {e.title: e.of(self, scale) for e in self.exhibits() if e.in_summary}
@@ -208,7 +228,11 @@ class Fit(ABC):
         return xr.DataTree.from_dict({"posterior": xr.Dataset(variables, coordinates)})
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a file for `cx.load`. It holds the analysed rows, so only its owner can read it."""
+        """Write a file for `cx.load`. It holds the analysed rows, so only its owner can read it.
+
+        Args:
+            path: The NetCDF file to write, such as "fit.nc". One that exists is replaced.
+        """
         write_record(path, self, "fit")
 
     def __repr__(self) -> str:

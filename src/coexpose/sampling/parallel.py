@@ -56,8 +56,19 @@ def on_cluster() -> bool:
 def cluster(scheduler: Any) -> Iterator[None]:
     """Inside this block, chains, resamples, imputations, outcomes and replicates run on Dask.
 
-    `scheduler` is an address, a client or a cluster; None changes nothing. Results are those that
-    this machine would give. A call with `jobs=1` stays here.
+    Results are those that this machine would give. A call with `jobs=1` stays here.
+
+    Args:
+        scheduler: A Dask scheduler's address, a client or a cluster. None changes nothing.
+
+    Returns:
+        A context manager. If it had to open a client, it closes that on leaving.
+
+    Example:
+        >>> study = cx.Study(cx.demo_cohort(), "sbp", ["lead", "selenium"], ["age"])
+        >>> scheduler = None  # or an address such as "tcp://HOST:8786"
+        >>> with cx.cluster(scheduler):
+        ...     fit = cx.npb(study, seed=1)
     """
     client, opened = (_CLIENT.get(), False) if scheduler is None else remote.connect(scheduler)
     token = _CLIENT.set(client)

@@ -34,13 +34,35 @@ def copula(
 ) -> CopulaFit:
     """Regress several biomarkers on their determinants, joined by a Gaussian copula.
 
-    data, covariates, log, sqrt, limits, trust: as for a `Study`. Non-detects are censored.
-    outcomes: names or patterns. A blank outcome is integrated out, and costs no row.
-    margins: "lognormal", "normal", "gamma", "t" or "probit", for all or by name or pattern. Left
-        out: log-normal for a logged outcome, probit for one with two values, and else normal.
-    independent: fix the correlations at zero.
-    guidance: by outcome, values whose exceedance the report shows.
-    prior: a `CopulaPrior`, or "paper" for the same priors on the data's own scale.
+    Args:
+        data: A path, or a pandas or polars frame, with a row for each person.
+        outcomes: Names, shell patterns or `Category` terms. A blank outcome is integrated out, and
+            costs no row.
+        covariates: The determinants, as for a `Study`.
+        log: Columns to analyse on the natural-log scale.
+        sqrt: Columns to analyse on the square-root scale.
+        limits: By outcome, its detection limit, as for a `Study`. Non-detects are censored.
+        margins: "lognormal", "normal", "gamma", "t" or "probit", for all or by name or pattern.
+            Left out: log-normal for a logged outcome, probit for one with two values, and else
+            normal.
+        independent: Fix the correlations at zero.
+        guidance: By outcome, values whose exceedance the report shows.
+        prior: A `CopulaPrior`, or "paper" for the default priors on the data's own scale.
+        trust: Columns whose values are real, though they look like codes or slips.
+        seed: One seed gives one result. Left out, one is drawn, and the fit records it.
+        jobs: How many cores to use. Left out, all of them.
+        progress: Show a progress bar. Left out, it shows in terminals and notebooks.
+        **chains: `ess` (400), `chains` (4), `warmup`, `draws`, `max_draws`, `max_time` in seconds,
+            and a `checkpoint` file. Left out, the chains run until they converge.
+
+    Returns:
+        A fit with `coefficients()`, `percent_changes()`, `correlation()`, `exceedance()`,
+        `predict()`, and checks of the model.
+
+    Example:
+        >>> metals = ["lead", "cadmium"]
+        >>> fit = cx.copula(cx.demo_cohort(), metals, ["age", "smoking"], log=metals, seed=1)
+        >>> table = fit.correlation()
     """
     check_choice("independent", independent, [True, False])
     chosen = choose_prior(prior)

@@ -16,6 +16,7 @@ from coexpose.data.new_rows import new_table
 from coexpose.errors import InputError, check_between, check_choice, check_whole
 from coexpose.methods.copula import checks
 from coexpose.methods.copula.biomarkers import Biomarkers, margin_words
+from coexpose.methods.copula.exhibits import EXHIBITS
 from coexpose.methods.copula.gibbs import GibbsSampler
 from coexpose.methods.copula.metropolis import MetropolisSampler
 from coexpose.methods.copula.predictive import Predictive, chunks
@@ -103,7 +104,16 @@ class CopulaFit(Fit):
         return self.data.lines()
 
     def coefficients(self, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
-        """By (outcome, term), per unit. Only an outcome on the log scale has ratios."""
+        """Each outcome's regression, per unit of each determinant.
+
+        Args:
+            level: The intervals' coverage.
+            scale: "link", "ratio" or "percent". The last two drop the intercepts, and are blank for
+                an outcome that is not on the log scale.
+
+        Returns:
+            A row for each (outcome, term).
+        """
         check_choice("scale", scale, LINK_SCALES)
         data = self.data
         index = pd.MultiIndex.from_tuples(
@@ -147,10 +157,18 @@ class CopulaFit(Fit):
     def predict(
         self, rows: Any = None, *, given: str | Sequence[str] = (), level: float = 0.95
     ) -> pd.DataFrame:
-        """By (outcome, row): a new person's median, SD, interval and `mean`, in original units.
+        """What each outcome would be in a new person, in original units.
 
-        The outcomes in `given` are read from the rows, where they may be non-detects or blank, and
-        the others are predicted from them.
+        Args:
+            rows: New people's covariates, as a frame or a dict of columns. Left out, the analysed
+                rows.
+            given: Outcomes to read from the rows, where they may be non-detects or blank. The
+                others are predicted from them.
+            level: The prediction intervals' coverage.
+
+        Returns:
+            By (outcome, row): the median as `estimate`, the SD as `se`, the interval and the
+            `mean`.
         """
         check_between("level", level, 0, 1)
         model, ends = self._predictive(PREDICTION_DRAWS), [0.5, (1 - level) / 2, (1 + level) / 2]
@@ -171,7 +189,19 @@ class CopulaFit(Fit):
         draws: int = 1000,
         seed: int | None = None,
     ) -> pd.DataFrame:
-        """By (row, draw): joint draws of the outcomes for new people, as in `predict`."""
+        """Joint draws of the outcomes for new people, in original units.
+
+        Args:
+            rows: New people's covariates, as a frame or a dict of columns. Left out, the analysed
+                rows.
+            given: Outcomes to read from the rows, where they may be non-detects or blank. The
+                others are predicted from them.
+            draws: How many for each row.
+            seed: Left out, the fit's own, so that every call gives the same draws.
+
+        Returns:
+            A row for each (row, draw), and a column for each outcome that is not `given`.
+        """
         check_whole("draws", draws, 1)
         if seed is not None:
             check_whole("seed", seed, 0)
@@ -209,9 +239,16 @@ class CopulaFit(Fit):
     def exceedance(
         self, guidance: Mapping[str, Any] | None = None, rows: Any = None, *, level: float = 0.95
     ) -> pd.DataFrame:
-        """By `event`: the chance of exceeding each guidance value, `any` of them, and `all`.
+        """The chance of exceeding each guidance value, `any` of them, and `all`.
 
-        It is the share of people like those analysed; with `rows`, it is by (row, event).
+        Args:
+            guidance: By outcome, a value in original units. Left out, those that the fit was given.
+            rows: New people's covariates. Left out, the chance is the share of people like those
+                analysed.
+            level: The intervals' coverage.
+
+        Returns:
+            A row for each `event`; with `rows`, for each (row, event).
         """
         guidance = self.guidance if guidance is None else guidance
         thresholds = self.data.thresholds(guidance)
@@ -301,55 +338,5 @@ class CopulaFit(Fit):
             "loo": several and self._has_loo and not self.interrupted,
             "joint_checks": several,
         }
-        exhibits = [replace(_EXHIBITS[0], figure=slopes), *_EXHIBITS[1:]]
+        exhibits = [replace(EXHIBITS[0], figure=slopes), *EXHIBITS[1:]]
         return [*(e for e in exhibits if shown.get(e.name, True)), *self.chain_exhibits()]
-
-
-_EXHIBITS = (
-    Exhibit(
-        "coefficients",
-        "Coefficients",
-        "Per unit of each determinant, or against its reference level, on the outcome's scale.",
-        in_summary=True,
-    ),
-    Exhibit(
-        "percent_changes",
-        "Percent changes",
-        "In the geometric mean (the mean, for a gamma margin), per unit of each determinant.",
-    ),
-    Exhibit(
-        "margins",
-        "Margins",
-        "The spread and shape of each outcome, given the determinants.",
-        figure=False,
-        in_summary=True,
-    ),
-    Exhibit(
-        "correlation",
-        "Correlations",
-        "Between the outcomes' normal scores, given the determinants.",
-        in_summary=True,
-    ),
-    Exhibit(
-        "exceedance",
-        "Exceeding the guidance values",
-        "The share of people like those analysed who are above each value, any of them, or all.",
-    ),
-    Exhibit(
-        "loo",
-        "Does the dependence help?",
-        "Leave-one-out scores of the copula and of independent regressions. Higher is better, and "
-        "a difference within two standard errors is no evidence either way.",
-        figure=False,
-    ),
-    Exhibit(
-        "margin_checks",
-        "Do the margins fit?",
-        "The share at or below each value, against replicate cohorts drawn from the model.",
-    ),
-    Exhibit(
-        "joint_checks",
-        "Does the dependence fit?",
-        "How many outcomes are in their top quarter at once, against replicate cohorts.",
-    ),
-)

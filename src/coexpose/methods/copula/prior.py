@@ -6,15 +6,27 @@ from coexpose.storage.records import record
 
 @record("copula.Prior")
 class CopulaPrior:
-    """Normal coefficients, and inverse-gamma variances.
+    """The priors of `copula`: normal coefficients, and inverse-gamma variances.
 
     The variance is the squared scale of a normal or t margin, and one over a gamma margin's shape.
+    The prior on the correlation matrix is always uniform.
+
+    Args:
+        coefficient_sd: The SD of the prior on each coefficient.
+        variance_shape: The shape of the prior on each variance.
+        variance_rate: Its rate.
+        standardised: Whether these apply after outcomes and covariates are standardised, so that
+            their units do not matter.
+
+    Example:
+        >>> metals = ["lead", "cadmium"]
+        >>> prior = cx.CopulaPrior(coefficient_sd=1.0)
+        >>> fit = cx.copula(cx.demo_cohort(), metals, ["age"], log=metals, prior=prior, seed=1)
     """
 
     coefficient_sd: float = 10.0
     variance_shape: float = 0.01
     variance_rate: float = 0.01
-    # Whether these apply after outcomes and covariates are standardised, so that units are moot.
     standardised: bool = True
 
     def __post_init__(self) -> None:

@@ -51,16 +51,38 @@ def gam(
 ) -> GamFit:
     """Regress daily counts on lagged exposures. Sites are fitted apart and then pooled.
 
-    lags: one lag, (first, last) unconstrained, a `Lags`, or a dict of those by exposure.
-    trend_df: the trend's df a year, unpenalised; 0 for no trend. Left out, it is a P-spline.
-    family: with `inference="bayes"`, quasi-Poisson's overdispersion is negative binomial.
-    inference: choose smoothness by "reml" or "gcv", or sample it with everything else.
-    curves: a `Curve` for every exposure, or a dict for some. The others are linear.
-    trend_k: the P-spline's number of basis functions in all. Left out, ten a year.
-    standard_errors: "auto" widens quasi-Poisson errors where the dispersion clearly rises with
-        the mean; "model" never does.
-    per: the increase in exposure that the summary and the report show. Left out, 10; or 1, 0.1
-        and so on where an exposure's whole range is less.
+    Args:
+        series: The daily counts, and the roles of their columns.
+        lags: One lag, (first, last) unconstrained, a `Lags`, or a dict of those by exposure.
+        trend_df: The trend's df a year, unpenalised; 0 for no trend. Left out, it is a P-spline.
+        family: "quasipoisson", "poisson" or "negbin". With `inference="bayes"`, quasi-Poisson's
+            overdispersion is negative binomial.
+        inference: Choose smoothness by "reml" or "gcv", or with "bayes" sample it and all else.
+        curves: A `Curve` for every exposure, or a dict for some. The others are linear.
+        trend_k: The P-spline's number of basis functions in all. Left out, ten a year.
+        weekday: Whether to adjust for the day of the week.
+        standard_errors: "auto" widens quasi-Poisson errors where the dispersion clearly rises with
+            the mean; "model" never does.
+        prior: A `GamPrior`, for "bayes" only.
+        per: The increase in exposure that the summary and the report show. Left out, 10; or 1, 0.1
+            and so on where an exposure's whole range is less.
+        seed: One seed gives one result. Left out, chains draw one, and the tables whose intervals
+            are simulated use 0.
+        jobs: How many cores the chains use. Left out, all of them.
+        progress: Show a progress bar, for chains or for several sites. Left out, it shows in
+            terminals and notebooks.
+        **chains: For "bayes" only: `ess` (400), `chains` (4), `warmup`, `draws`, `max_draws`,
+            `max_time` in seconds, and a `checkpoint` file. Left out, the chains run until they
+            converge.
+
+    Returns:
+        A fit with `lags()`, `cumulative()`, `curves()`, `attributable()`, `sensitivity()`, and
+        checks of the model.
+
+    Example:
+        >>> weather = [cx.Smooth("temperature")]
+        >>> series = cx.Series(cx.demo_series(), "date", "deaths", "pm25", weather)
+        >>> table = cx.gam(series, lags=(0, 3)).cumulative(per=10)
     """
     sites = sites_of(series)
     if per is not None:

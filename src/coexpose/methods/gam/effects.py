@@ -37,10 +37,7 @@ def risk_table(estimate: Estimate, index: pd.Index, level: float, scale: Scale) 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class LagEffects(Fit):
-    """`per` is a number of units, "iqr", or a dict of those by exposure.
-
-    `reference` is a value, "minimum" for that of least risk, or a dict; left out, the median.
-    """
+    """The effect tables of `GamFit`. Those of relative risks also have the `percent` change."""
 
     parts: tuple[SiteFit, ...]
     seed: int
@@ -54,7 +51,16 @@ class LagEffects(Fit):
         return list(self.model.lags)
 
     def lags(self, per: Per = 1, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
-        """The effect of a rise of `per` at each lag. On a curve, its `start` is the median."""
+        """The effect of a rise of `per` at each lag. On a curve, its `start` is the median.
+
+        Args:
+            per: The rise in exposure: a number of units, "iqr", or a dict of those by exposure.
+            level: The intervals' coverage.
+            scale: "link" for log relative risks, "ratio" for relative risks, or "percent".
+
+        Returns:
+            A row for each (exposure, lag).
+        """
 
         def table(name: str) -> pd.DataFrame:
             days = self.model.lags[name].days
@@ -67,7 +73,17 @@ class LagEffects(Fit):
     def cumulative(
         self, per: Per = 1, lags: Span = None, *, level: float = 0.95, scale: Scale = "link"
     ) -> pd.DataFrame:
-        """The sum of those effects over every lag, or over `lags=(first, last)`."""
+        """The effect of a rise of `per`, summed over lags.
+
+        Args:
+            per: The rise in exposure: a number of units, "iqr", or a dict of those by exposure.
+            lags: One lag or (first, last), among those fitted. Left out, all of them.
+            level: The intervals' coverage.
+            scale: "link" for log relative risks, "ratio" for relative risks, or "percent".
+
+        Returns:
+            A row for each exposure.
+        """
 
         def table(name: str) -> pd.DataFrame:
             effect = self._pooled(self._rise(name, per, self._span(name, lags)))
@@ -86,7 +102,21 @@ class LagEffects(Fit):
         level: float = 0.95,
         scale: Scale = "link",
     ) -> pd.DataFrame:
-        """The cumulative effect of the values `at`, or of the whole range, against `reference`."""
+        """The exposure-response curve: the effect of each value, summed over lags.
+
+        Args:
+            exposure: One exposure. Left out, all of them.
+            at: The exposure's values, or a dict of them by exposure. Left out, its whole range.
+            reference: A value, "minimum" for that of least risk, or a dict of those by exposure.
+                Left out, the median.
+            lags: One lag or (first, last), among those fitted. Left out, all of them.
+            points: How many values span the range, without `at`.
+            level: The intervals' coverage.
+            scale: "link" for log relative risks, "ratio" for relative risks, or "percent".
+
+        Returns:
+            A row for each (exposure, value), against its `reference`.
+        """
 
         def table(name: str) -> pd.DataFrame:
             values, base = self._grid(name, at, points), self._reference(name, reference)
@@ -107,7 +137,20 @@ class LagEffects(Fit):
         level: float = 0.95,
         scale: Scale = "link",
     ) -> pd.DataFrame:
-        """As `curves`, lag by lag."""
+        """As `curves`, lag by lag.
+
+        Args:
+            exposure: One exposure. Left out, all of them.
+            at: The exposure's values, or a dict of them by exposure. Left out, its whole range.
+            reference: A value, "minimum" for that of least risk, or a dict of those by exposure.
+                Left out, the median.
+            points: How many values span the range, without `at`.
+            level: The intervals' coverage.
+            scale: "link" for log relative risks, "ratio" for relative risks, or "percent".
+
+        Returns:
+            A row for each (exposure, value, lag), against its `reference`.
+        """
 
         def table(name: str) -> pd.DataFrame:
             values, base = self._grid(name, at, points), self._reference(name, reference)
@@ -141,9 +184,18 @@ class LagEffects(Fit):
         direction: Direction = "backward",
         level: float = 0.95,
     ) -> pd.DataFrame:
-        """The counts due to exposure, in all and below and above `reference`, with their fractions.
+        """The counts due to exposure, with their fractions of all counts. Sites are added up.
 
-        The reference, left out, is a curve's minimum and a line's zero. Sites are added up.
+        Args:
+            exposure: One exposure. Left out, all of them.
+            reference: A value, "minimum" for that of least risk, or a dict of those by exposure.
+                Left out, a curve's minimum and a line's zero.
+            direction: "backward" takes a day's count as due to earlier exposures. "forward" takes
+                later counts as due to a day's exposure.
+            level: The intervals' coverage.
+
+        Returns:
+            A row for each (exposure, part): "all", and "below" and "above" the reference.
         """
         check_choice("direction", direction, get_args(Direction))
 
@@ -173,7 +225,16 @@ class LagEffects(Fit):
         return self._by_exposure(exposure, table)
 
     def sites(self, per: Per = 1, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
-        """Each site's own cumulative effect."""
+        """Each site's own cumulative effect.
+
+        Args:
+            per: The rise in exposure: a number of units, "iqr", or a dict of those by exposure.
+            level: The intervals' coverage.
+            scale: "link" for log relative risks, "ratio" for relative risks, or "percent".
+
+        Returns:
+            A row for each (exposure, site).
+        """
         index = pd.Index([part.days.site for part in self.parts], name="site")
 
         def table(name: str) -> pd.DataFrame:
@@ -184,7 +245,15 @@ class LagEffects(Fit):
         return self._by_exposure(None, table)
 
     def heterogeneity(self, per: Per = 1) -> pd.DataFrame:
-        """The SD `tau` of the sites' true cumulative effects, I-squared, and Cochran's test."""
+        """How much the sites' cumulative effects differ.
+
+        Args:
+            per: The rise in exposure: a number of units, "iqr", or a dict of those by exposure.
+
+        Returns:
+            By exposure: the SD `tau` of the true effects, `i2`, and Cochran's `q` with its
+            `p_value`.
+        """
         if (df := len(self.parts) - 1) == 0:
             raise InputError("This fit has one site. Give the series its `site` column.")
         rows = []

@@ -131,7 +131,16 @@ class GamFit(LagEffects):
     def smooths(
         self, term: str | None = None, *, at: Any = None, level: float = 0.95
     ) -> pd.DataFrame:
-        """Each smooth's log relative risk against its own mean. The trend's values are years."""
+        """Each smooth's log relative risk against its own mean. The trend's values are years.
+
+        Args:
+            term: One smooth, as `smoothness()` names it. Left out, all of them.
+            at: The values of that `term` to show. Left out, its whole range.
+            level: The intervals' coverage.
+
+        Returns:
+            A row for each (term, value), under `site` if there are several.
+        """
         names = [own.name for own in self.parts[0].terms if own.role == "smooth"]
         if not names:
             raise InputError("This fit has no smooth terms. Add a trend, or cx.Smooth covariates.")
@@ -165,7 +174,15 @@ class GamFit(LagEffects):
         return self._by_site(table)
 
     def autocorrelation(self, longest: int = 28) -> pd.DataFrame:
-        """The residuals' partial autocorrelation, and the 95% `limit` for independent ones."""
+        """The residuals' partial autocorrelation.
+
+        Args:
+            longest: The last lag, in days. It is cut to a quarter of the days analysed.
+
+        Returns:
+            By lag, under `site` if there are several: `partial`, and the 95% `limit` for
+            independent residuals.
+        """
         check_whole("longest", longest, 1)
 
         def table(part: SiteFit) -> pd.DataFrame:
@@ -185,10 +202,19 @@ class GamFit(LagEffects):
         level: float = 0.95,
         scale: Scale = "link",
     ) -> pd.DataFrame:
-        """The cumulative effects with an unpenalised trend of each `trend_df` a year.
+        """The cumulative effects, refitted with unpenalised trends that are more or less flexible.
 
-        A Bayesian model is refitted by REML, without its priors. A df that the series cannot
-        support has a blank row.
+        A Bayesian model is refitted by REML, without its priors.
+
+        Args:
+            per: The rise in exposure: a number of units, "iqr", or a dict of those by exposure.
+            trend_df: The trend's df a year, in each refit.
+            level: The intervals' coverage.
+            scale: "link" for log relative risks, "ratio" for relative risks, or "percent".
+
+        Returns:
+            A row for each (exposure, trend_df). It is blank where the series cannot support so many
+            df.
         """
         tables = {}
         for df in np.ravel(trend_df).tolist():

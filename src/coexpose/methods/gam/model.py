@@ -16,18 +16,29 @@ StandardErrors = Literal["auto", "model"]
 
 @record("gam.Prior")
 class GamPrior:
-    """The priors of `inference="bayes"`. Coefficients that it does not mention are flat.
+    """The priors of `gam` with `inference="bayes"`. Coefficients not mentioned here are flat.
 
-    `effect` is the (mean, SD) of a normal prior on each exposure's log relative risk for `per`
-    units, or a dict of those by exposure. It is on the cumulative effect, or on that at `lag`.
+    Args:
+        effect: The (mean, SD) of a normal prior on each exposure's log relative risk, or a dict of
+            those by exposure. An exposure with a `Curve` cannot have one.
+        per: The rise in exposure that `effect` is about.
+        lag: The lag whose effect has that prior. Left out, it is on the cumulative effect.
+        random_walk: The order, 1 or 2, of the walk that a smooth's coefficients follow.
+        smooth_sd: The scale of the half-normal prior on the SD of that walk's steps.
+        overdispersion_sd: The same for 1 / sqrt(theta), where the variance is mu + mu^2 / theta.
+
+    Example:
+        >>> series = cx.Series(cx.demo_series(365), "date", "deaths", "pm25")
+        >>> sceptical = cx.GamPrior(effect=(0, 0.005), per=10)
+        >>> fit = cx.gam(series, lags=1, inference="bayes", prior=sceptical, seed=1)
     """
 
     effect: Any = None
     per: float = 1.0
     lag: int | None = None
-    random_walk: int = 2  # the order of the walk that a smooth's coefficients follow
-    smooth_sd: float = 1.0  # the scale of the half-normal prior on the SD of its steps
-    overdispersion_sd: float = 1.0  # likewise for 1 / sqrt(theta)
+    random_walk: int = 2
+    smooth_sd: float = 1.0
+    overdispersion_sd: float = 1.0
 
     def __post_init__(self) -> None:
         for name in ("per", "smooth_sd", "overdispersion_sd"):

@@ -73,15 +73,42 @@ def simulate_series(
     jobs: int | None = None,
     progress: bool | None = None,
 ) -> SeriesSimulation:
-    """The bias, SD and coverage of the effect of `per` units of `exposure` at the first of `lags`.
+    """Find the bias, SD and coverage of an exposure's effect, in series drawn from a fit to this.
 
-    Every combination of five factors is run, and `study` gives those left out their values:
-    "smoothing" varies `noise` and `trend_df`, "prior" varies `prior_mean` and `prior_sd`, and
-    "effect" varies the true `effect`. The last two are Bayesian.
+    The effect is the log relative risk of `per` units of `exposure` at the first of `lags`. Every
+    combination of five factors is run: `noise`, `trend_df`, `effect`, `prior_mean` and `prior_sd`.
+    Each is a number or a list, and `study` gives values to those left out.
 
-    noise: the SD of unexplained log risk, as a multiple of the SD of the log counts.
-    outcome: negative binomial "counts", or the mean times "lognormal" noise, which is no count.
-    checkpoint: a file that keeps each replicate as it finishes. The same call resumes from it.
+    Args:
+        series: The daily counts of one site.
+        study: "smoothing" varies `noise` and `trend_df`, "prior" varies `prior_mean` and
+            `prior_sd`, and "effect" varies `effect` and `prior_sd`.
+        replicates: How many series to draw for each combination.
+        exposure: The one that is studied. Left out, the series' first.
+        lags: One lag, or (first, last) unconstrained.
+        per: The rise in exposure that effects and priors are about.
+        noise: The SD of unexplained log risk, as a multiple of the SD of the log counts. Unless
+            given or varied, 0.5.
+        trend_df: The df a year of the analyses' unpenalised trend. Unless given or varied, 8.
+        effect: The true effect. Unless given or varied, the one that was fitted.
+        prior_mean: The mean of the analyses' normal prior on the effect.
+        prior_sd: Its SD. Infinity is a flat prior, which is that of "smoothing".
+        outcome: Negative binomial "counts", or the mean times "lognormal" noise, which is no count.
+        family: That of the analyses, as in `gam`.
+        inference: Likewise. Left out, "reml" for "smoothing" and "bayes" for the other studies.
+        standard_errors: Likewise.
+        checkpoint: A file that keeps each replicate as it finishes. The same call resumes from it.
+        seed: One seed gives one result. Left out, it is the checkpoint's, or one is drawn.
+        jobs: How many cores to use. Left out, all of them. A small study uses one.
+        progress: Show a progress bar. Left out, it shows in terminals and notebooks.
+
+    Returns:
+        A result whose `table()` has a row for each combination.
+
+    Example:
+        >>> series = cx.Series(cx.demo_series(), "date", "deaths", "pm25")
+        >>> result = cx.simulate_series(series, trend_df=[2, 8], noise=0.5, replicates=5, seed=1)
+        >>> table = result.table()
     """
     exposure = series.exposures[0] if exposure is None else exposure
     check_simulation(series, exposure, replicates, lags)

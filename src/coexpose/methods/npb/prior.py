@@ -11,21 +11,38 @@ _PAIRS = ("zero_main", "zero_product", "concentration", "base_precision", "resid
 
 @record("npb.Prior")
 class NpbPrior:
-    """Main effects and products each have a Dirichlet process with a spike at zero.
+    """The priors of `npb`: main effects and products each have a Dirichlet process with a spike.
 
-    With the "outer" spike a coefficient is zero, or else drawn from the process. With the "inner"
-    one, zero is an atom of the process's base. Gamma priors are (shape, rate).
+    A Gaussian outcome is standardised first, and a binary one is on the logit scale. Gamma priors
+    are (shape, rate).
+
+    Args:
+        spike: With "outer", a coefficient is zero or else drawn from the process. With "inner",
+            zero is an atom of the process's base.
+        zero_main: The beta prior on the probability that a main effect is zero.
+        zero_product: The same for a product.
+        concentration: The gamma prior on a process's concentration. Smaller values make more
+            coefficients equal.
+        base_mean_sd: The SD of the normal prior on the mean of the non-zero values.
+        base_precision: The gamma prior on one over their variance.
+        residual_precision: The gamma prior on one over the residual variance.
+        covariate_sd: The SD of the normal prior on the intercept and on each covariate.
+        covariates: "whitened" puts that prior on covariates that are centred, uncorrelated and of
+            unit variance, whatever their coding. "raw" takes them as they are.
+
+    Example:
+        >>> study = cx.Study(cx.demo_cohort(), "sbp", ["lead", "cadmium", "selenium"], ["age"])
+        >>> fit = cx.npb(study, prior=cx.NpbPrior(zero_product=(1, 1)), seed=1)
     """
 
     spike: Literal["outer", "inner"] = "outer"
-    zero_main: Pair = (1.0, 1.0)  # beta prior on the probability that a main effect is zero
-    zero_product: Pair = (9.0, 1.0)  # and that a product is
-    concentration: Pair = (2.0, 1.0)  # gamma; smaller values make more coefficients equal
-    base_mean_sd: float = 1.0  # of the normal prior on the mean of the non-zero values
-    base_precision: Pair = (1.0, 1.0)  # gamma, on one over their variance
-    residual_precision: Pair = (1.0, 1.0)  # gamma
-    covariate_sd: float = 2.5  # of the normal prior on the intercept and on each covariate
-    # "whitened" covariates are centred, uncorrelated and of unit variance, whatever their coding.
+    zero_main: Pair = (1.0, 1.0)
+    zero_product: Pair = (9.0, 1.0)
+    concentration: Pair = (2.0, 1.0)
+    base_mean_sd: float = 1.0
+    base_precision: Pair = (1.0, 1.0)
+    residual_precision: Pair = (1.0, 1.0)
+    covariate_sd: float = 2.5
     covariates: Literal["whitened", "raw"] = "whitened"
 
     def __post_init__(self) -> None:

@@ -13,26 +13,51 @@ Pair = tuple[float, float]
 
 @record("profiles.Prior")
 class ProfilesPrior:
-    """Exposures are standardised first; so are the outcome and covariates, if `standardise`."""
+    """The priors of `profiles`, for exposures that are standardised first.
 
-    alpha: Pair = (2.0, 1.0)  # gamma; larger values make more clusters
-    alpha_range: Pair | None = None  # a uniform prior instead
-    # The SD of the clusters' means about the overall mean. None is each exposure's range.
+    Gamma priors are (shape, rate), and normal ones (mean, variance).
+
+    Args:
+        alpha: The gamma prior on the concentration. Larger values make more clusters.
+        alpha_range: The ends of a uniform prior on it instead.
+        mean_sd: The SD of the clusters' means about the overall mean. None is each exposure's
+            range.
+        means: By exposure, a normal prior on those means instead, in its own units (their logs, for
+            a log-normal profile).
+        extra_df: A cluster's precision is Wishart with d + `extra_df` degrees of freedom, where d
+            is the number of joint normals, or 1 for independent ones.
+        spread: That Wishart's inverse scale is d times `spread` times the sample covariance.
+        sd_limit: For independent normals only: their SDs are uniform up to this instead, in the
+            units of `means`.
+        dirichlet: The Dirichlet prior's weight on each level of a category, and on zero and
+            positive.
+        effect_scale: The scale of the t(7) prior on each cluster's effect.
+        coefficient_scale: The same for each covariate's.
+        residual_precision: The gamma prior on one over a continuous outcome's residual variance.
+        weibull_shape: The gamma prior on the shape of a Weibull hazard.
+        excess: A normal prior on each cluster's excess hazard ratio, cut at -1, in place of the t.
+        baseline: A gamma prior on the baseline hazard in each interval of `cuts`, per unit of the
+            time column. Left out, they lie near the crude rates and are worth one event in all.
+        standardise: Whether the outcome and the covariates are standardised too.
+
+    Example:
+        >>> prior = cx.ProfilesPrior(alpha_range=(0.3, 10), effect_scale=1.0)  # for `prior=`
+    """
+
+    alpha: Pair = (2.0, 1.0)
+    alpha_range: Pair | None = None
     mean_sd: float | None = 1.5
-    # By exposure, a normal prior instead, in its own units (their logs, for a log-normal profile).
     means: Mapping[str, Pair] = field(default_factory=dict)
-    # A cluster's precision is Wishart with d + extra_df degrees of freedom and inverse scale
-    # d x spread x the sample covariance. For independent normals d is 1.
     extra_df: float = 2.0
     spread: float = 1.0
-    sd_limit: float | None = None  # independent normals only: SDs uniform up to this instead
-    dirichlet: float = 1.0  # for categories, and for zero against positive
-    effect_scale: float = 2.5  # of the t(7) prior on each cluster's effect
-    coefficient_scale: float = 2.5  # and on each covariate's
-    residual_precision: Pair = (2.5, 2.5)  # gamma
-    weibull_shape: Pair = (2.5, 1.0)  # gamma
-    excess: Pair | None = None  # a normal prior on each excess hazard ratio, cut at -1, instead
-    baseline: tuple[Pair, ...] | None = None  # gamma, an interval, per unit of the time column
+    sd_limit: float | None = None
+    dirichlet: float = 1.0
+    effect_scale: float = 2.5
+    coefficient_scale: float = 2.5
+    residual_precision: Pair = (2.5, 2.5)
+    weibull_shape: Pair = (2.5, 1.0)
+    excess: Pair | None = None
+    baseline: tuple[Pair, ...] | None = None
     standardise: bool = True
 
     def __post_init__(self) -> None:
@@ -57,13 +82,25 @@ class ProfilesPrior:
 
 @record("profiles.ExcessHazardPrior")
 class ExcessHazardPrior:
-    """The priors of `excess_hazard`."""
+    """The priors of `excess_hazard`.
 
-    # Normal, on each excess hazard ratio per unit of dose. Left out, it has mean 0 and an SD of 5
-    # at the dose's root mean square.
+    Args:
+        excess: The (mean, variance) of a normal prior on each excess hazard ratio per unit of dose.
+            Left out, it has mean 0 and an SD of 5 at the dose's root mean square.
+        baseline: The (shape, rate) of a gamma prior on the baseline hazard in each interval of
+            `cuts`, per unit of the time column. Left out, they lie near the crude rates and are
+            worth one event in all.
+        coefficient_sd: The SD of the normal prior on each covariate's log ratio per SD.
+
+    Example:
+        >>> followed = cx.Survival("exit", "died", entry="entry")
+        >>> study = cx.Study(cx.demo_miners(800, mortality=6), followed, ["radon"])
+        >>> fit = cx.excess_hazard(study, prior=cx.ExcessHazardPrior(excess=(0, 0.01)), seed=1)
+    """
+
     excess: Pair | None = None
-    baseline: tuple[Pair, ...] | None = None  # gamma, an interval, per unit of the time column
-    coefficient_sd: float = 2.5  # of the normal prior on each covariate's log ratio per SD
+    baseline: tuple[Pair, ...] | None = None
+    coefficient_sd: float = 2.5
 
     def __post_init__(self) -> None:
         check_between("coefficient_sd", self.coefficient_sd, 0)
