@@ -80,19 +80,3 @@ def check_between(name: str, value: object, low: float, high: float = float("inf
     if isinstance(value, bool) or not isinstance(value, Real) or not low < float(value) < high:
         span = f"above {low:g}" if high == float("inf") else f"between {low:g} and {high:g}"
         raise InputError(f"{name}={value!r} cannot be used. Give a number {span}.")
-
-
-def needs_modifier(name: str) -> InputError:
-    """The refusal of a table or a plot that only a fit by subgroup has."""
-    return InputError(
-        f"{name}() compares the levels of a modifier, and this fit has none. "
-        "Fit a study that has one: cx.Study(..., modifier='sex')."
-    )
-
-
-def needs_outcomes(name: str) -> InputError:
-    """The refusal of one that only a fit of several outcomes has."""
-    return InputError(
-        f"{name}() compares several outcomes, and this fit has one. "
-        "Fit a study that has a list of them: cx.Study(data, ['sbp', 'dbp'], ...)."
-    )

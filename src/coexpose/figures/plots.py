@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from coexpose.errors import InputError, check_choice, needs_modifier, needs_outcomes
+from coexpose.errors import InputError, check_choice
 from coexpose.figures.bars import importance_bars
 from coexpose.figures.canvas import canvas
 from coexpose.figures.curves import curve
@@ -247,25 +247,22 @@ class MixturePlots(Plots):
         label = f"Linear predictor for {self.fit.cohort.outcome.name} ({100 * level:g}% interval)"
         return self._rows(ax, table, "Row", label, None)
 
-    # A fit by subgroup or by outcome draws these: see `results/study_tables.py`.
+    if TYPE_CHECKING:  # only some studies' fits have these: see `results/study_tables.py`
 
-    def effects(
-        self, ax: Axes | None = None, *, level: float = 0.95, scale: Scale = "link"
-    ) -> Axes:
-        """With a modifier: the interquartile effects in each of its levels."""
-        raise needs_modifier("plot.effects")
+        def effects(
+            self, ax: Axes | None = None, *, level: float = 0.95, scale: Scale = "link"
+        ) -> Axes:
+            """With a modifier: the interquartile effects in each of its levels."""
 
-    def modification(
-        self, ax: Axes | None = None, *, level: float = 0.95, scale: Scale = "link"
-    ) -> Axes:
-        """With a modifier: each of those effects against that in the first level."""
-        raise needs_modifier("plot.modification")
+        def modification(
+            self, ax: Axes | None = None, *, level: float = 0.95, scale: Scale = "link"
+        ) -> Axes:
+            """With a modifier: each of those effects against that in the first level."""
 
-    def discoveries(
-        self, ax: Axes | None = None, *, level: float = 0.95, scale: Scale = "link"
-    ) -> Axes:
-        """With several outcomes: the interquartile effects on each."""
-        raise needs_outcomes("plot.discoveries")
+        def discoveries(
+            self, ax: Axes | None = None, *, level: float = 0.95, scale: Scale = "link"
+        ) -> Axes:
+            """With several outcomes: the interquartile effects on each."""
 
     def _rows(
         self, ax: Axes | None, table: pd.DataFrame, noun: str, label: str, scale: Scale | None
