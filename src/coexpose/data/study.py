@@ -20,7 +20,8 @@ from coexpose.wording import listed, quoted
 
 OutcomeTerm = str | Binary | Category | Survival
 Names = str | Iterable[str]
-ExposureTerms = str | Category | Iterable[str | Category]
+# A type checker takes a list of names and terms for a list of objects.
+ExposureTerms = str | Category | Iterable[object]
 
 
 class Study:
@@ -58,7 +59,7 @@ class Study:
         data: Any,
         outcome: OutcomeTerm | Sequence[OutcomeTerm],
         exposures: ExposureTerms | Mapping[str, ExposureTerms],
-        covariates: str | Term | Iterable[str | Term] = (),
+        covariates: str | Term | Iterable[object] = (),
         *,
         log: Names = (),
         sqrt: Names = (),

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -246,6 +246,23 @@ class MixturePlots(Plots):
         table = self.fit.predict(rows, covariates=covariates, level=level)
         label = f"Linear predictor for {self.fit.cohort.outcome.name} ({100 * level:g}% interval)"
         return self._rows(ax, table, "Row", label, None)
+
+    if TYPE_CHECKING:  # only some studies' fits have these: see `results/study_tables.py`
+
+        def effects(
+            self, ax: Axes | None = None, *, level: float = 0.95, scale: Scale = "link"
+        ) -> Axes:
+            """With a modifier: the interquartile effects in each of its levels."""
+
+        def modification(
+            self, ax: Axes | None = None, *, level: float = 0.95, scale: Scale = "link"
+        ) -> Axes:
+            """With a modifier: each of those effects against that in the first level."""
+
+        def discoveries(
+            self, ax: Axes | None = None, *, level: float = 0.95, scale: Scale = "link"
+        ) -> Axes:
+            """With several outcomes: the interquartile effects on each."""
 
     def _rows(
         self, ax: Axes | None, table: pd.DataFrame, noun: str, label: str, scale: Scale | None

@@ -36,21 +36,21 @@ UNSETTLED = (
 
 
 @dataclass(frozen=True)
-class Fills:
+class ImputedValues:
     values: Sequence[Mapping[str, Array]]  # by copy: the incomplete variables, by name
     settled: bool = True
     supplied: bool = False  # by the user
 
 
-def choose_fills(
+def choose_imputations(
     cohort: Cohort, imputations: Any, seed: int, progress: bool | None
-) -> tuple[Cohort, Fills]:
-    """So many fills, or those of the user's tables; and the cohort whose rows they belong to."""
+) -> tuple[Cohort, ImputedValues]:
+    """So many imputations, or the user's tables; and the cohort whose rows they belong to."""
     require_holes(cohort)
     if not isinstance(imputations, Real):
-        return read_fills(cohort, imputations)
+        return read_imputations(cohort, imputations)
     cohort = one_row_each(cohort)
-    return cohort, draw_fills(start_chain(cohort, seed), cast(int, imputations), progress)
+    return cohort, draw_imputations(start_chain(cohort, seed), cast(int, imputations), progress)
 
 
 def incomplete(cohort: Cohort) -> list[Variable]:
@@ -73,7 +73,7 @@ def start_chain(cohort: Cohort, seed: int) -> Chain:
         return Chain(cohort, stream(seed, *streams.IMPUTER))
 
 
-def draw_fills(chain: Chain, number: int, progress: bool | None) -> Fills:
+def draw_imputations(chain: Chain, number: int, progress: bool | None) -> ImputedValues:
     """Evenly spaced states of a chain that is doubled until it holds `number` effective draws."""
     needed = max(number, FEWEST_EFFECTIVE)
     apart = -(-FIRST_STRETCH * needed // (FEWEST_EFFECTIVE * number))
@@ -98,10 +98,10 @@ def draw_fills(chain: Chain, number: int, progress: bool | None) -> Fills:
             if settled := all(effective_size(trace) >= needed for trace in traces):
                 break
         update(1.0, f"{number} copies")
-    return Fills(values, settled)
+    return ImputedValues(values, settled)
 
 
-def read_fills(cohort: Cohort, tables: Any) -> tuple[Cohort, Fills]:
+def read_imputations(cohort: Cohort, tables: Any) -> tuple[Cohort, ImputedValues]:
     """The user's copies fill the holes, and must agree with the study everywhere else.
 
     With frequencies they may have a row for each person, as `impute` gives. So has the cohort then.
@@ -120,7 +120,7 @@ def read_fills(cohort: Cohort, tables: Any) -> tuple[Cohort, Fills]:
             values.append(_read_copy(without_limits(cohort), table))
         except InputError as error:
             raise InputError(f"Imputed copy {number}: {error}") from None
-    return cohort, Fills(values, supplied=True)
+    return cohort, ImputedValues(values, supplied=True)
 
 
 def _has_everyone(cohort: Cohort, table: Table) -> bool:
@@ -155,7 +155,7 @@ def _read_copy(cohort: Cohort, table: Table) -> dict[str, Array]:
     return values
 
 
-def typical(cohort: Cohort, fills: Fills) -> Cohort:
+def typical(cohort: Cohort, imputed: ImputedValues) -> Cohort:
     """A completed cohort whose distributions are the middle of the copies'.
 
     Its scale and quantiles serve every copy, so that an effect means one thing in all of them.
@@ -163,7 +163,7 @@ def typical(cohort: Cohort, fills: Fills) -> Cohort:
     values = {}
     for variable in incomplete(cohort):
         empty = holes(variable)
-        drawn = np.array([copy[variable.name][empty] for copy in fills.values])
+        drawn = np.array([copy[variable.name][empty] for copy in imputed.values])
         ranked = np.sort(np.sort(drawn, axis=1), axis=0)[len(drawn) // 2]
         middle = variable.values.copy()
         middle[np.flatnonzero(empty)[np.argsort(drawn[0], kind="stable")]] = ranked
@@ -178,14 +178,29 @@ def impute(
     seed: int | None = None,
     progress: bool | None = None,
 ) -> list[pd.DataFrame]:
-    """The completed copies that a method would fit, in original units, by analysed row.
+    """Impute a study's non-detects and blanks, as a method would before fitting it.
 
-    Any method takes them as `imputations`, so that several can share one set.
+    Any method takes the copies as `imputations`, so that several can share one set.
+
+    Args:
+        study: One with a single outcome, and with `limits` or missing="impute".
+        imputations: How many completed copies to draw, 2 or more.
+        seed: One seed gives one set of copies. Left out, one is drawn.
+        progress: Show a progress bar. Left out, it shows in terminals and notebooks.
+
+    Returns:
+        A frame for each copy, in original units, with the analysed rows under their own labels.
+
+    Example:
+        >>> metals = ["lead", "selenium"]
+        >>> study = cx.Study(cx.demo_cohort(), "sbp", metals, log=metals, limits={"lead": 0.8})
+        >>> copies = cx.impute(study, 5, seed=1)
+        >>> table = cx.linear(study, imputations=copies).overall()
     """
     cohort = cohort_of(study)
     check_whole("imputations", imputations, 2)
-    cohort, fills = choose_fills(cohort, imputations, choose_seed(seed), progress)
-    if not fills.settled:
+    cohort, imputed = choose_imputations(cohort, imputations, choose_seed(seed), progress)
+    if not imputed.settled:
         warnings.warn(f"Imputation: {UNSETTLED}.", ConvergenceWarning, stacklevel=2)
 
     def shown(variable: Variable) -> Array:
@@ -195,7 +210,7 @@ def impute(
 
     return [
         pd.DataFrame({v.name: shown(v) for v in cohort.filled(values).variables}, cohort.rows)
-        for values in fills.values
+        for values in imputed.values
     ]
 
 

@@ -19,7 +19,7 @@ from coexpose.methods.gam.model import (
     FamilyName,
     GamPrior,
     Inference,
-    Model,
+    SeriesModel,
     StandardErrors,
     by_exposure,
 )
@@ -51,16 +51,38 @@ def gam(
 ) -> GamFit:
     """Regress daily counts on lagged exposures. Sites are fitted apart and then pooled.
 
-    lags: one lag, (first, last) unconstrained, a `Lags`, or a dict of those by exposure.
-    trend_df: the trend's df a year, unpenalised; 0 for no trend. Left out, it is a P-spline.
-    family: with `inference="bayes"`, quasi-Poisson's overdispersion is negative binomial.
-    inference: choose smoothness by "reml" or "gcv", or sample it with everything else.
-    curves: a `Curve` for every exposure, or a dict for some. The others are linear.
-    trend_k: the P-spline's number of basis functions in all. Left out, ten a year.
-    standard_errors: "auto" widens quasi-Poisson errors where the dispersion clearly rises with
-        the mean; "model" never does.
-    per: the increase in exposure that the summary and the report show. Left out, 10; or 1, 0.1
-        and so on where an exposure's whole range is less.
+    Args:
+        series: The daily counts, and the roles of their columns.
+        lags: One lag, (first, last) unconstrained, a `Lags`, or a dict of those by exposure.
+        trend_df: The trend's df a year, unpenalised; 0 for no trend. Left out, it is a P-spline.
+        family: "quasipoisson", "poisson" or "negbin". With `inference="bayes"`, quasi-Poisson's
+            overdispersion is negative binomial.
+        inference: Choose smoothness by "reml" or "gcv", or with "bayes" sample it and all else.
+        curves: A `Curve` for every exposure, or a dict for some. The others are linear.
+        trend_k: The P-spline's number of basis functions in all. Left out, ten a year.
+        weekday: Whether to adjust for the day of the week.
+        standard_errors: "auto" widens quasi-Poisson errors where the dispersion clearly rises with
+            the mean; "model" never does.
+        prior: A `GamPrior`, for "bayes" only.
+        per: The increase in exposure that the summary and the report show. Left out, 10; or 1, 0.1
+            and so on where an exposure's whole range is less.
+        seed: One seed gives one result. Left out, chains draw one, and the tables whose intervals
+            are simulated use 0.
+        jobs: How many cores the chains use. Left out, all of them.
+        progress: Show a progress bar, for chains or for several sites. Left out, it shows in
+            terminals and notebooks.
+        **chains: For "bayes" only: `ess` (400), `chains` (4), `warmup`, `draws`, `max_draws`,
+            `max_time` in seconds, and a `checkpoint` file. Left out, the chains run until they
+            converge.
+
+    Returns:
+        A fit with `lags()`, `cumulative()`, `curves()`, `attributable()`, `sensitivity()`, and
+        checks of the model.
+
+    Example:
+        >>> weather = [cx.Smooth("temperature")]
+        >>> series = cx.Series(cx.demo_series(), "date", "deaths", "pm25", weather)
+        >>> table = cx.gam(series, lags=(0, 3)).cumulative(per=10)
     """
     sites = sites_of(series)
     if per is not None:
@@ -92,7 +114,7 @@ def gam(
     return fit.warn_unless_converged()
 
 
-def model_of(series: Series, lags: Any, curves: Any, prior: Any, **settings: Any) -> Model:
+def model_of(series: Series, lags: Any, curves: Any, prior: Any, **settings: Any) -> SeriesModel:
     names = series.exposures
     ranges, shapes = by_exposure("lags", lags, names), by_exposure("curves", curves, names)
     if lacking := [name for name in names if name not in ranges]:
@@ -101,7 +123,7 @@ def model_of(series: Series, lags: Any, curves: Any, prior: Any, **settings: Any
         if not isinstance(value, kind) and (value is not None or kind is Curve):
             raise InputError(f"{value!r} cannot be used. Give a cx.{kind.__name__}.")
     ranges = {name: Lags.of(ranges[name]) for name in names}
-    return Model(ranges, shapes, prior=prior or GamPrior(), **settings)
+    return SeriesModel(ranges, shapes, prior=prior or GamPrior(), **settings)
 
 
 def _usual_rise(parts: list[SiteFit]) -> float:
@@ -113,7 +135,7 @@ def _usual_rise(parts: list[SiteFit]) -> float:
     return 10.0 ** min(1, math.floor(math.log10(least)))
 
 
-def _optimise(sites: tuple[Daily, ...], model: Model, progress: bool | None) -> list[SiteFit]:
+def _optimise(sites: tuple[Daily, ...], model: SeriesModel, progress: bool | None) -> list[SiteFit]:
     parts: list[SiteFit] = []
     with progress_bar("Sites", progress) as update:
         for days in sites:
@@ -124,7 +146,7 @@ def _optimise(sites: tuple[Daily, ...], model: Model, progress: bool | None) -> 
 
 
 def _sample(
-    sites: tuple[Daily, ...], model: Model, seed: int | None, options: dict[str, Any]
+    sites: tuple[Daily, ...], model: SeriesModel, seed: int | None, options: dict[str, Any]
 ) -> list[SiteFit]:
     for days in sites[1:]:  # the last site's faults are found before the first is sampled
         with _at(days):

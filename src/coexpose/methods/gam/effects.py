@@ -11,12 +11,13 @@ from scipy import special
 from coexpose.arrays import Array
 from coexpose.data.lags import Lags
 from coexpose.errors import InputError, check_between, check_choice, check_whole
-from coexpose.methods.gam.model import Model, by_exposure
+from coexpose.methods.gam.model import SeriesModel, by_exposure
 from coexpose.methods.gam.pooling import pool
 from coexpose.methods.gam.site import Direction, SiteFit
 from coexpose.numerics.estimates import Draws, Estimate
 from coexpose.results.fit import Fit
 from coexpose.results.labelled import estimate_table
+from coexpose.sampling import streams
 from coexpose.sampling.parallel import stream
 from coexpose.scales import LINK_SCALES, Scale
 
@@ -35,17 +36,14 @@ def risk_table(estimate: Estimate, index: pd.Index, level: float, scale: Scale) 
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Effects(Fit):
-    """`per` is a number of units, "iqr", or a dict of those by exposure.
-
-    `reference` is a value, "minimum" for that of least risk, or a dict; left out, the median.
-    """
+class LagEffects(Fit):
+    """The effect tables of `GamFit`. Those of relative risks also have the `percent` change."""
 
     parts: tuple[SiteFit, ...]
     seed: int
 
     @property
-    def model(self) -> Model:
+    def model(self) -> SeriesModel:
         return self.parts[0].model
 
     @property
@@ -53,7 +51,16 @@ class Effects(Fit):
         return list(self.model.lags)
 
     def lags(self, per: Per = 1, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
-        """The effect of a rise of `per` at each lag. On a curve, its `start` is the median."""
+        """The effect of a rise of `per` at each lag. On a curve, its `start` is the median.
+
+        Args:
+            per: The rise in exposure: a number of units, "iqr", or a dict of those by exposure.
+            level: The intervals' coverage.
+            scale: "link" for log relative risks, "ratio" for relative risks, or "percent".
+
+        Returns:
+            A row for each (exposure, lag).
+        """
 
         def table(name: str) -> pd.DataFrame:
             days = self.model.lags[name].days
@@ -66,7 +73,17 @@ class Effects(Fit):
     def cumulative(
         self, per: Per = 1, lags: Span = None, *, level: float = 0.95, scale: Scale = "link"
     ) -> pd.DataFrame:
-        """The sum of those effects over every lag, or over `lags=(first, last)`."""
+        """The effect of a rise of `per`, summed over lags.
+
+        Args:
+            per: The rise in exposure: a number of units, "iqr", or a dict of those by exposure.
+            lags: One lag or (first, last), among those fitted. Left out, all of them.
+            level: The intervals' coverage.
+            scale: "link" for log relative risks, "ratio" for relative risks, or "percent".
+
+        Returns:
+            A row for each exposure.
+        """
 
         def table(name: str) -> pd.DataFrame:
             effect = self._pooled(self._rise(name, per, self._span(name, lags)))
@@ -85,7 +102,21 @@ class Effects(Fit):
         level: float = 0.95,
         scale: Scale = "link",
     ) -> pd.DataFrame:
-        """The cumulative effect of the values `at`, or of the whole range, against `reference`."""
+        """The exposure-response curve: the effect of each value, summed over lags.
+
+        Args:
+            exposure: One exposure. Left out, all of them.
+            at: The exposure's values, or a dict of them by exposure. Left out, its whole range.
+            reference: A value, "minimum" for that of least risk, or a dict of those by exposure.
+                Left out, the median.
+            lags: One lag or (first, last), among those fitted. Left out, all of them.
+            points: How many values span the range, without `at`.
+            level: The intervals' coverage.
+            scale: "link" for log relative risks, "ratio" for relative risks, or "percent".
+
+        Returns:
+            A row for each (exposure, value), against its `reference`.
+        """
 
         def table(name: str) -> pd.DataFrame:
             values, base = self._grid(name, at, points), self._reference(name, reference)
@@ -106,7 +137,20 @@ class Effects(Fit):
         level: float = 0.95,
         scale: Scale = "link",
     ) -> pd.DataFrame:
-        """As `curves`, lag by lag."""
+        """As `curves`, lag by lag.
+
+        Args:
+            exposure: One exposure. Left out, all of them.
+            at: The exposure's values, or a dict of them by exposure. Left out, its whole range.
+            reference: A value, "minimum" for that of least risk, or a dict of those by exposure.
+                Left out, the median.
+            points: How many values span the range, without `at`.
+            level: The intervals' coverage.
+            scale: "link" for log relative risks, "ratio" for relative risks, or "percent".
+
+        Returns:
+            A row for each (exposure, value, lag), against its `reference`.
+        """
 
         def table(name: str) -> pd.DataFrame:
             values, base = self._grid(name, at, points), self._reference(name, reference)
@@ -124,7 +168,7 @@ class Effects(Fit):
             raise InputError("A straight line has no minimum. Fit with curves=cx.Curve(df=4).")
 
         def row(part: SiteFit, name: str) -> pd.DataFrame:
-            grid, lowest = part.minimum(name, stream(self.seed, 0))
+            grid, lowest = part.minimum(name, stream(self.seed, *streams.MINIMUM_RISK))
             draws = Draws(grid[lowest[1:], None], grid[lowest[:1]])
             return estimate_table(draws, pd.Index([name], name="exposure"), level).assign(
                 percentile=lowest[0] + 1
@@ -140,9 +184,18 @@ class Effects(Fit):
         direction: Direction = "backward",
         level: float = 0.95,
     ) -> pd.DataFrame:
-        """The counts due to exposure, in all and below and above `reference`, with their fractions.
+        """The counts due to exposure, with their fractions of all counts. Sites are added up.
 
-        The reference, left out, is a curve's minimum and a line's zero. Sites are added up.
+        Args:
+            exposure: One exposure. Left out, all of them.
+            reference: A value, "minimum" for that of least risk, or a dict of those by exposure.
+                Left out, a curve's minimum and a line's zero.
+            direction: "backward" takes a day's count as due to earlier exposures. "forward" takes
+                later counts as due to a day's exposure.
+            level: The intervals' coverage.
+
+        Returns:
+            A row for each (exposure, part): "all", and "below" and "above" the reference.
         """
         check_choice("direction", direction, get_args(Direction))
 
@@ -151,7 +204,9 @@ class Effects(Fit):
             asked = by_exposure("reference", reference, self.exposures).get(name, usual)
             bases = [self._reference(name, asked, [part]) for part in self.parts]
             sums = [
-                part.attributable(name, base, direction, stream(self.seed, 1, k))
+                part.attributable(
+                    name, base, direction, stream(self.seed, *streams.ATTRIBUTABLE, k)
+                )
                 for k, (part, base) in enumerate(zip(self.parts, bases, strict=True))
             ]
             numbers = Draws(
@@ -170,7 +225,16 @@ class Effects(Fit):
         return self._by_exposure(exposure, table)
 
     def sites(self, per: Per = 1, *, level: float = 0.95, scale: Scale = "link") -> pd.DataFrame:
-        """Each site's own cumulative effect."""
+        """Each site's own cumulative effect.
+
+        Args:
+            per: The rise in exposure: a number of units, "iqr", or a dict of those by exposure.
+            level: The intervals' coverage.
+            scale: "link" for log relative risks, "ratio" for relative risks, or "percent".
+
+        Returns:
+            A row for each (exposure, site).
+        """
         index = pd.Index([part.days.site for part in self.parts], name="site")
 
         def table(name: str) -> pd.DataFrame:
@@ -181,7 +245,15 @@ class Effects(Fit):
         return self._by_exposure(None, table)
 
     def heterogeneity(self, per: Per = 1) -> pd.DataFrame:
-        """The SD `tau` of the sites' true cumulative effects, I-squared, and Cochran's test."""
+        """How much the sites' cumulative effects differ.
+
+        Args:
+            per: The rise in exposure: a number of units, "iqr", or a dict of those by exposure.
+
+        Returns:
+            By exposure: the SD `tau` of the true effects, `i2`, and Cochran's `q` with its
+            `p_value`.
+        """
         if (df := len(self.parts) - 1) == 0:
             raise InputError("This fit has one site. Give the series its `site` column.")
         rows = []

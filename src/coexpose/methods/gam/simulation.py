@@ -16,16 +16,17 @@ from coexpose.methods.gam.api import model_of
 from coexpose.methods.gam.design import Layout, lay_out
 from coexpose.methods.gam.estimation import fit_site, maximise, sampler_of, uncertainty
 from coexpose.methods.gam.fit import GamFit
-from coexpose.methods.gam.model import FamilyName, GamPrior, Inference, Model, StandardErrors
+from coexpose.methods.gam.model import FamilyName, GamPrior, Inference, SeriesModel, StandardErrors
 from coexpose.methods.gam.simulation_fit import FACTORS, SeriesSimulation
 from coexpose.numerics.estimates import Draws, Normal
+from coexpose.sampling import streams
 from coexpose.sampling.chains import run_chains
 from coexpose.sampling.parallel import count_jobs, one_blas_thread, stream
 from coexpose.sampling.replicates import Checkpoint, fingerprint, open_store, run_replicates
 from coexpose.storage.records import take_apart
 
 Study = Literal["smoothing", "prior", "effect"]
-Outcome = Literal["counts", "lognormal"]
+SimulatedOutcome = Literal["counts", "lognormal"]
 Grid = float | Sequence[float] | None
 
 _DRAWS = 500  # of one chain, which are nearly independent
@@ -38,14 +39,14 @@ class Settings:
     """All that a replicate depends on."""
 
     days: Daily
-    model: Model
+    model: SeriesModel
     exposure: str  # its first lag is the effect that is studied
     per: float
     layouts: dict[float, Layout]  # by the trend's df a year
     means: dict[float, Array]  # the true daily means, by the true effect
     starts: dict[float, Array]  # coefficients near the truth, by df
     log_sd: float  # of the observed counts
-    outcome: Outcome
+    outcome: SimulatedOutcome
     cells: Array  # (cells, FACTORS); a flat prior's SD is infinite
     seed: int
 
@@ -63,7 +64,7 @@ def simulate_series(
     effect: Grid = None,
     prior_mean: Grid = None,
     prior_sd: Grid = None,
-    outcome: Outcome = "counts",
+    outcome: SimulatedOutcome = "counts",
     family: FamilyName = "quasipoisson",
     inference: Inference | None = None,
     standard_errors: StandardErrors = "auto",
@@ -72,21 +73,48 @@ def simulate_series(
     jobs: int | None = None,
     progress: bool | None = None,
 ) -> SeriesSimulation:
-    """The bias, SD and coverage of the effect of `per` units of `exposure` at the first of `lags`.
+    """Find the bias, SD and coverage of an exposure's effect, in series drawn from a fit to this.
 
-    Every combination of five factors is run, and `study` gives those left out their values:
-    "smoothing" varies `noise` and `trend_df`, "prior" varies `prior_mean` and `prior_sd`, and
-    "effect" varies the true `effect`. The last two are Bayesian.
+    The effect is the log relative risk of `per` units of `exposure` at the first of `lags`. Every
+    combination of five factors is run: `noise`, `trend_df`, `effect`, `prior_mean` and `prior_sd`.
+    Each is a number or a list, and `study` gives values to those left out.
 
-    noise: the SD of unexplained log risk, as a multiple of the SD of the log counts.
-    outcome: negative binomial "counts", or the mean times "lognormal" noise, which is no count.
-    checkpoint: a file that keeps each replicate as it finishes. The same call resumes from it.
+    Args:
+        series: The daily counts of one site.
+        study: "smoothing" varies `noise` and `trend_df`, "prior" varies `prior_mean` and
+            `prior_sd`, and "effect" varies `effect` and `prior_sd`.
+        replicates: How many series to draw for each combination.
+        exposure: The one that is studied. Left out, the series' first.
+        lags: One lag, or (first, last) unconstrained.
+        per: The rise in exposure that effects and priors are about.
+        noise: The SD of unexplained log risk, as a multiple of the SD of the log counts. Unless
+            given or varied, 0.5.
+        trend_df: The df a year of the analyses' unpenalised trend. Unless given or varied, 8.
+        effect: The true effect. Unless given or varied, the one that was fitted.
+        prior_mean: The mean of the analyses' normal prior on the effect.
+        prior_sd: Its SD. Infinity is a flat prior, which is that of "smoothing".
+        outcome: Negative binomial "counts", or the mean times "lognormal" noise, which is no count.
+        family: That of the analyses, as in `gam`.
+        inference: Likewise. Left out, "reml" for "smoothing" and "bayes" for the other studies.
+        standard_errors: Likewise.
+        checkpoint: A file that keeps each replicate as it finishes. The same call resumes from it.
+        seed: One seed gives one result. Left out, it is the checkpoint's, or one is drawn.
+        jobs: How many cores to use. Left out, all of them. A small study uses one.
+        progress: Show a progress bar. Left out, it shows in terminals and notebooks.
+
+    Returns:
+        A result whose `table()` has a row for each combination.
+
+    Example:
+        >>> series = cx.Series(cx.demo_series(), "date", "deaths", "pm25")
+        >>> result = cx.simulate_series(series, trend_df=[2, 8], noise=0.5, replicates=5, seed=1)
+        >>> table = result.table()
     """
     exposure = series.exposures[0] if exposure is None else exposure
     check_simulation(series, exposure, replicates, lags)
     (days,) = sites_of(series)
     check_choice("study", study, get_args(Study))
-    check_choice("outcome", outcome, get_args(Outcome))
+    check_choice("outcome", outcome, get_args(SimulatedOutcome))
     check_between("per", per, 0)
     workers = count_jobs(jobs)
     with open_store(checkpoint) as store:
@@ -176,7 +204,9 @@ def _round(values: Array) -> list[float]:
     return [float(f"{value:.2g}") for value in values]
 
 
-def _settings(fit: GamFit, model: Model, exposure: str, cells: Array, outcome: Outcome) -> Settings:
+def _settings(
+    fit: GamFit, model: SeriesModel, exposure: str, cells: Array, outcome: SimulatedOutcome
+) -> Settings:
     truth = fit.parts[0]
     days, column = truth.days, truth.term(exposure).first
     x = days.windows(days.exposure(exposure), model.lags[exposure].days[:1])[truth.used, 0]
@@ -217,7 +247,7 @@ def replicate(settings: Settings, number: int) -> Array:
     return results
 
 
-def _draw(rng: np.random.Generator, mean: Array, sigma: float, outcome: Outcome) -> Array:
+def _draw(rng: np.random.Generator, mean: Array, sigma: float, outcome: SimulatedOutcome) -> Array:
     if outcome == "lognormal":
         return mean * np.exp(sigma * rng.standard_normal(len(mean)))
     if sigma > 0:
@@ -238,7 +268,7 @@ def _analyse(
     if np.isfinite(prior[1]):
         lag = model.lags[settings.exposure].first
         model = replace(model, prior=GamPrior({settings.exposure: prior}, per, lag))
-    seed = int(stream(settings.seed, number, 1).integers(2**31))
+    seed = int(stream(settings.seed, number, *streams.ANALYSIS).integers(2**31))
     sampler = sampler_of(solution, model, layout, monitored=1)
     posterior = run_chains(sampler, chains=1, draws=_DRAWS, seed=seed, jobs=1, progress=False)
     if posterior.ending == "interrupted":
