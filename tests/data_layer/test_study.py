@@ -152,6 +152,12 @@ def test_every_row_twice_is_a_warning_that_names_them():
     assert "Duplicate rows" in found.notes[0]
 
 
+@pytest.mark.filterwarnings("error")
+def test_people_who_differ_only_in_their_entry_are_no_duplicates():
+    followed = cx.Survival("exit", "died", entry="entry")
+    assert cx.Study(cx.demo_miners(), followed, ["radon", "gamma"]).n > 2_000
+
+
 def test_threads_give_the_same_cohort_and_the_same_first_error(monkeypatch):
     def made(data):
         return cx.Study(data, "y", ["pb", "cd"], ["age", "sex"], log="pb").cohort

@@ -13,7 +13,7 @@ P = ParamSpec("P")
 Shown = TypeVar("Shown", covariant=True)
 
 
-class Table(Protocol[P, Shown]):
+class BoundTable(Protocol[P, Shown]):
     """One fit's table. Calling it renders what `labelled` gives."""
 
     def __call__(self, *arguments: P.args, **options: P.kwargs) -> Shown: ...
@@ -21,7 +21,7 @@ class Table(Protocol[P, Shown]):
     def labelled(self, *arguments: P.args, **options: P.kwargs) -> Labelled: ...
 
 
-def rendering(labelled: Callable[..., Labelled], like: Callable[..., Any]) -> Table[..., Any]:
+def rendering(labelled: Callable[..., Labelled], like: Callable[..., Any]) -> BoundTable[..., Any]:
     """The table that renders `labelled`, with the name, arguments and docstring of `like`."""
 
     def render(*arguments: Any, **options: Any) -> Any:
@@ -29,7 +29,7 @@ def rendering(labelled: Callable[..., Labelled], like: Callable[..., Any]) -> Ta
 
     update_wrapper(render, like)
     vars(render)["labelled"] = labelled
-    return cast(Table[..., Any], render)
+    return cast(BoundTable[..., Any], render)
 
 
 class Declared(Generic[P, Shown]):
@@ -43,7 +43,7 @@ class Declared(Generic[P, Shown]):
     @overload
     def __get__(self, fit: None, owner: Any = None) -> Self: ...
     @overload
-    def __get__(self, fit: object, owner: Any = None) -> Table[P, Shown]: ...
+    def __get__(self, fit: object, owner: Any = None) -> BoundTable[P, Shown]: ...
     def __get__(self, fit: object, owner: Any = None) -> Any:
         if fit is None:
             return self
