@@ -25,7 +25,7 @@ _LETTERS = tuple(b"LN")
 
 
 @njit(cache=True, nogil=True)
-def factorise(a: Array) -> bool:
+def cholesky_in_place(a: Array) -> bool:
     """Overwrite the upper triangle of `a` (n, n) with U. False if `a` is not positive definite."""
     # Fortran takes every argument by reference.
     words = np.empty(3, np.int32)

@@ -16,7 +16,7 @@ from coexpose.methods.bkmr.dense import JITTER, covariance, dense_likelihood
 from coexpose.methods.bkmr.pivots import pivot_factor, pivoted_likelihood
 from coexpose.methods.bkmr.reduced import Sums, reduced_likelihood, select_terms, to_coefficients
 from coexpose.methods.bkmr.working import Working
-from coexpose.numerics.lapack import factorise
+from coexpose.numerics.lapack import cholesky_in_place
 
 
 def _solve(normal: Array, noise: Array, observed: Array) -> Array:
@@ -51,7 +51,7 @@ class AtRows(Collapsed):
         z, theta = self.working.z, np.r_[self.theta[:-2], 1.0, 0.0]
         roots = np.full(z.shape[1], JITTER**-0.5)
         matrix = covariance(z, roots, np.empty(0, np.int64), theta[:-2], theta[-2], 0.0)
-        factorise(matrix)
+        cholesky_in_place(matrix)
         return np.triu(matrix) * np.sqrt(JITTER * self.theta[-2])
 
     def draw(self, noise: Array, observed: Array) -> Array:

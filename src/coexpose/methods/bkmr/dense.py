@@ -7,7 +7,7 @@ from numba import njit
 
 from coexpose.arrays import Array
 from coexpose.methods.bkmr.working import Working, collapse
-from coexpose.numerics.lapack import factorise, whiten_rows
+from coexpose.numerics.lapack import cholesky_in_place, whiten_rows
 
 JITTER = 1e-9  # on the kernel's diagonal, where it is factorised without noise
 _TAYLOR = tuple(1 / math.factorial(k) for k in range(11, -1, -1))
@@ -74,14 +74,14 @@ def dense_likelihood(working: Working, theta: Array) -> tuple[float, Array, Arra
     for i in range(n):
         roots[i] = np.sqrt(working.weights[i])
     factor = covariance(working.z, roots, working.subject, theta[:-2], theta[-2], theta[-1])
-    if not factorise(factor):
+    if not cholesky_in_place(factor):
         return -np.inf, normal, factor, white
     for a in range(size):
         for i in range(n):
             white[a, i] = working.border[a, i] * roots[i]
     whiten_rows(factor, white)
     _fill_normal(white, normal)
-    if not factorise(normal):
+    if not cholesky_in_place(normal):
         return -np.inf, normal, factor, white
     value = collapse(working, normal)
     for i in range(n):

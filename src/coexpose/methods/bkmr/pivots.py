@@ -11,7 +11,7 @@ from coexpose.arrays import Array
 from coexpose.methods.bkmr.dense import JITTER, kernel
 from coexpose.methods.bkmr.reduced import Selected, reduced_likelihood, sum_rows
 from coexpose.methods.bkmr.working import Working
-from coexpose.numerics.lapack import factorise, whiten_rows
+from coexpose.numerics.lapack import cholesky_in_place, whiten_rows
 
 # Of the prior variance of h that a row may have left over, summed over as many rows as there are.
 TOLERANCES = (60.0, 20.0, 6.0, 2.0, 0.6, 0.2, 0.06)
@@ -24,7 +24,7 @@ def pivot_factor(theta: Array, pivots: Array) -> Array:
     """The upper triangular factor of the pivots' kernel."""
     factor = kernel(theta, pivots, pivots)
     factor[np.diag_indices_from(factor)] += JITTER
-    factorise(factor)
+    cholesky_in_place(factor)
     return np.triu(factor)
 
 

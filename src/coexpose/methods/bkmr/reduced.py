@@ -13,7 +13,7 @@ from scipy import sparse
 from coexpose.arrays import Array
 from coexpose.methods.bkmr.basis import Tables
 from coexpose.methods.bkmr.working import Working, collapse
-from coexpose.numerics.lapack import factorise
+from coexpose.numerics.lapack import cholesky_in_place
 from coexpose.sampling.parallel import shared_map
 from coexpose.storage.records import named_record
 
@@ -215,6 +215,6 @@ def reduced_likelihood(
             row[b] *= scale * later[b]
         if a < count:
             row[0] += 1.0
-    if not factorise(matrix):
+    if not cholesky_in_place(matrix):
         return -np.inf, matrix
     return collapse(working, matrix) - log_determinant / 2, matrix

@@ -10,7 +10,7 @@ from scipy.linalg import cho_solve
 from coexpose.arrays import Array
 from coexpose.methods.bkmr.basis import Terms
 from coexpose.methods.bkmr.dense import covariance, kernel
-from coexpose.numerics.lapack import factorise
+from coexpose.numerics.lapack import cholesky_in_place
 from coexpose.sampling import streams
 from coexpose.sampling.parallel import parallel_map, stream
 from coexpose.storage.records import record
@@ -94,7 +94,7 @@ def _draw_paths(
         simulated += intercepts[:, seen.subject]
 
     factor = covariance(seen.z, roots, seen.subject, r, variance, subject_variance)
-    factorise(factor)
+    cholesky_in_place(factor)
     right = np.vstack([seen.targets[state], simulated]) * roots
     solved = cho_solve((factor.T, True), right.T, check_finite=False)
     return frequencies, heights, variance * roots * solved.T
