@@ -47,6 +47,15 @@ def interrupt(monkeypatch, call):
     monkeypatch.setattr(Autoregression, "advance", interrupted)
 
 
+def test_a_sampler_reports_on_its_last_states():
+    class Reporting(Autoregression):
+        def report(self, states):
+            return [state.x for state in states]
+
+    posterior = run_chains(Reporting(), seed=1)
+    assert posterior.report == list(posterior.draws["x"][:, -1])
+
+
 def test_chains_run_until_they_have_converged():
     posterior = run_chains(Autoregression(), seed=1)
     x = posterior.draws["x"]

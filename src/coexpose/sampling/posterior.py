@@ -1,6 +1,6 @@
 """What a run of chains returns."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -20,6 +20,7 @@ class Posterior:
     warmup: int  # steps a chain
     ess: float  # the target
     seed: int
+    report: Any = None  # from `Sampler.report`, for making the fit; it is not saved
 
     @property
     def converged(self) -> bool:

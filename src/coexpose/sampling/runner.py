@@ -76,9 +76,12 @@ class Runner:
 
     def posterior(self, ending: Ending) -> Posterior:
         chains = self.chains.joined()
+        states = list(chains.states)
         with idle_workers(self.jobs):
-            draws = chains.traces[0] | self.sampler.conclude(list(chains.states))
-        return Posterior(draws, self.sampler.labels, ending, self.warmup, self.run.ess, chains.seed)
+            draws = chains.traces[0] | self.sampler.conclude(states)
+            report = self.sampler.report(states)
+        labels = self.sampler.labels
+        return Posterior(draws, labels, ending, self.warmup, self.run.ess, chains.seed, report)
 
     def save(self) -> None:
         if self.run.checkpoint is not None:

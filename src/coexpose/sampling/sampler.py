@@ -54,6 +54,13 @@ class Sampler(ABC, Generic[State]):
         """Arrays that the chains gathered in their states, to keep beside the draws."""
         return {}
 
+    def report(self, states: list[State]) -> Any:
+        """Whatever else the fit or `refined` must know of the run, such as what warm-up chose.
+
+        It becomes `Posterior.report`. That may travel from a cluster, so it should be small.
+        """
+        return None
+
     def refined(self, posterior: Posterior) -> "Sampler[Any] | None":
         """A more exact sampler to start again with, if the draws show this one too coarse."""
         return None
