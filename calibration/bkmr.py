@@ -14,7 +14,10 @@ from coexpose.lab.people import Population
 from coexpose.lab.scenarios import PAPER_SCENARIOS, draw
 from coexpose.methods.bkmr.api import Bkmr
 from coexpose.methods.bkmr.dense import dense_likelihood, kernel
-from coexpose.methods.bkmr.pivots import pivot_factor
+from coexpose.methods.bkmr.inducing_points import inducing_factor
+from coexpose.methods.bkmr.parameters import LAMBDA, R, stack_states
+from coexpose.methods.bkmr.solvers import InducingPointSolver
+from coexpose.methods.bkmr.working_model import COEFFICIENTS, Y
 from coexpose.results import contrasts
 from coexpose.sampling.chains import sample
 from coexpose.sampling.parallel import one_blas_thread
@@ -138,31 +141,33 @@ def large_study(case, n=3_000):
 def exact_moments(working, theta, rows, weights):
     """The dense log-likelihood, and the contrasts' means and variances given theta."""
     value, normal, factor, white = dense_likelihood(working, theta)
-    upper, variance = np.triu(normal)[:-1, :-1], theta[-2]
-    beta = solve_triangular(upper, normal[:-1, -1])
-    cross = variance * weights @ kernel(theta, rows, working.z)
-    pulls = solve_triangular(factor, cross.T, trans="T", check_finite=False)
-    left = -white[:-1] @ pulls
-    spread = variance * np.diag(weights @ kernel(theta, rows, rows) @ weights.T)
-    spread = spread - (pulls**2).sum(0) + (solve_triangular(upper, left, trans="T") ** 2).sum(0)
-    sigma2 = (working.rate + normal[-1, -1] ** 2 / 2) / (working.shape - 1)
-    return value, white[-1] @ pulls + beta @ left, sigma2 * spread
+    upper, variance = np.triu(normal)[COEFFICIENTS, COEFFICIENTS], theta[LAMBDA]
+    beta = solve_triangular(upper, normal[COEFFICIENTS, Y])
+    cross = variance * weights @ kernel(theta[R], rows, working.z)
+    white_cross = solve_triangular(factor, cross.T, trans="T", check_finite=False)
+    left = -white[COEFFICIENTS] @ white_cross
+    spread = variance * np.diag(weights @ kernel(theta[R], rows, rows) @ weights.T)
+    spread = (
+        spread - (white_cross**2).sum(0) + (solve_triangular(upper, left, trans="T") ** 2).sum(0)
+    )
+    sigma2 = (working.rate + normal[Y, Y] ** 2 / 2) / (working.shape - 1)
+    return value, white[Y] @ white_cross + beta @ left, sigma2 * spread
 
 
-def approximate_moments(route, theta, rows, weights, rng):
+def approximate_moments(solver, theta, rows, weights, rng):
     """The same from the likelihood that the chains used, by its own draws."""
-    working, given, half = route.working, route.conditional(theta), 200
-    sigma = np.sqrt((working.rate + given.normal[-1, -1] ** 2 / 2) / (working.shape - 1))
+    working, given, half = solver.working, solver.conditional(theta), 200
+    sigma = np.sqrt((working.rate + given.normal_factor[Y, Y] ** 2 / 2) / (working.shape - 1))
     noise = sigma * rng.standard_normal((half, given.noise_size))
     noise = np.vstack([noise, -noise])
     draws = given.draw(noise, np.ones(2 * half))
-    if route.pivots is None:
-        features = route.terms.at(rows)
+    if isinstance(solver, InducingPointSolver):
+        factor = inducing_factor(theta[R], solver.points)
+        features = cho_solve((factor, False), kernel(theta[R], solver.points, rows))
     else:
-        factor = pivot_factor(theta, route.pivots)
-        features = cho_solve((factor, False), kernel(theta, route.pivots, rows))
-    effects = draws[:, len(working.border) - 1 :] @ (features @ weights.T)
-    return given.value, effects.mean(axis=0), effects.var(axis=0)
+        features = solver.basis.terms.at(rows)
+    effects = draws[:, len(working.columns) :] @ (features @ weights.T)
+    return given.log_likelihood, effects.mean(axis=0), effects.var(axis=0)
 
 
 def mixture(shares, means, variances):
@@ -199,16 +204,16 @@ def large(*cases):
         cohort, rng = large_study(case).cohort, np.random.default_rng(1)
         problem = Bkmr(**AS_SAMPLED).prepare(cohort)
         posterior, states = sample(problem.sampler, Run(seed=1, jobs=1))
-        fit, route = problem.finish(posterior), states[0].route
+        fit, solver = problem.finish(posterior), states[0].solvers.target
         r, variance = posterior.pooled("r", 500), posterior.pooled("lambda", 500)
-        thetas = np.column_stack([r, variance, np.zeros(len(r))])
+        thetas = stack_states(r, variance, subject_variance=0.0)
         moved = contrasts.overall(cohort, cohort.names).profiles
         moved = moved[:, (moved[0] != moved[1]).any(axis=-1)]  # not the median against itself
         profiles = np.concatenate([moved, contrasts.single(cohort).profiles], axis=1)
         rows, weights = contrasts.Contrasts(None, profiles).distinct()
         asked = rows.T.copy(), weights.toarray()
-        exact = [exact_moments(route.working, theta, *asked) for theta in thetas]
-        ours = [approximate_moments(route, theta, *asked, rng) for theta in thetas]
+        exact = [exact_moments(solver.working, theta, *asked) for theta in thetas]
+        ours = [approximate_moments(solver, theta, *asked, rng) for theta in thetas]
         table = [
             np.array(column) for moments in (exact, ours) for column in zip(*moments, strict=True)
         ]
@@ -216,7 +221,7 @@ def large(*cases):
         resamples = rng.integers(len(r), size=(100, len(r)))
         again = [changes(r[own] > 0, *(column[own] for column in table)) for own in resamples]
         print(
-            f"{case}: converged {fit.converged}, pivots {route.pivots is not None}, reported "
+            f"{case}: converged {fit.converged}, {type(solver).__name__}, reported "
             f"error {fit.error:.2f}, true error {errors.std():.2f}; weights keep "
             f"{1 / (special.softmax(errors) ** 2).mean() / len(r) ** 2:.0%}"
         )

@@ -14,7 +14,7 @@ from tests.storage.kinds import SAVED, contents
 @pytest.mark.parametrize(("r", "variance", "roughness"), [(0.015, 30, 0.05), (0.4, 3, 0.6)])
 def test_rough_draws_are_the_normal_posterior(r, variance, roughness):
     working, states = working_model(1, 60, False), 1_500
-    z, y, theta = working.z, working.border[-1], np.array([r, 0, 2 * r, variance, 0])
+    z, y, theta = working.z, working.y, np.array([r, 0, 2 * r, variance, 0])
     thetas, targets = np.tile(theta, (states, 1)), np.tile(y, (states, 1))
     rows = (z, working.weights, working.subject)
     surface = SeededSurface(

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import coexpose as cx
-from coexpose.methods.bkmr import api, route, routing
+from coexpose.methods.bkmr import accuracy, api, solver_choice
 
 Z, W = [f"z{j}" for j in range(1, 8)], ["w1", "w2"]
 QUICK = {"seed": 1, "ess": 100}
@@ -123,14 +123,14 @@ def test_the_basis_for_large_cohorts_gives_the_exact_posterior(outcome, monkeypa
 
 
 @pytest.mark.parametrize("subject", [None, "id"])
-def test_pivots_stand_in_for_a_basis_that_is_too_small(subject, monkeypatch, tmp_path):
+def test_inducing_points_stand_in_for_a_basis_that_is_too_small(subject, monkeypatch, tmp_path):
     table = curved(250).assign(id=np.arange(250) // 2)
     study = cx.Study(
         table.assign(y=40 * table["y"]), "y", ["a", "b", "c"], ["age"], subject=subject
     )
-    monkeypatch.setattr(routing, "MOST_TERMS", 15)
-    # So few rows would pass the check with a dozen pivots, which no real use of them comes near.
-    monkeypatch.setattr(routing, "TOLERANCES", routing.TOLERANCES[3:])
+    monkeypatch.setattr(solver_choice, "MOST_TERMS", 15)
+    # So few rows would pass the check with a dozen points, which no real use of them comes near.
+    monkeypatch.setattr(solver_choice, "TOLERANCES", solver_choice.TOLERANCES[3:])
     fit, _ = approximate_and_exact_agree(study, monkeypatch)
     assert fit.h.z.shape[1] < 250
     fit.save(tmp_path / "fit.nc")
@@ -140,10 +140,10 @@ def test_pivots_stand_in_for_a_basis_that_is_too_small(subject, monkeypatch, tmp
 def approximate_and_exact_agree(study, monkeypatch):
     exact = cx.bkmr(study, exact=True, effects="selected", seed=1, ess=300)
     assert exact.error is None
-    monkeypatch.setattr(route, "DENSE_ROWS", 100)
+    monkeypatch.setattr(accuracy, "MOST_DENSE_ROWS", 100)
     fit = cx.bkmr(study, effects="selected", seed=1, ess=300)
     assert fit.converged
-    assert 0 < fit.diagnostics()["approximation_error"].iloc[0] < route.ERROR_LIMIT
+    assert 0 < fit.diagnostics()["approximation_error"].iloc[0] < accuracy.ERROR_LIMIT
     np.testing.assert_allclose(fit.importance()["pip"], exact.importance()["pip"], atol=0.12)
     ours, theirs = fit.predict(), exact.predict()
     assert (abs(ours["estimate"] - theirs["estimate"]) < 0.3 * theirs["se"]).all()
@@ -152,9 +152,9 @@ def approximate_and_exact_agree(study, monkeypatch):
 
 
 def test_a_basis_that_cannot_grow_enough_is_not_converged(monkeypatch):
-    monkeypatch.setattr(route, "DENSE_ROWS", 100)
-    monkeypatch.setattr(routing, "MOST_TERMS", 4)
-    monkeypatch.setattr(routing, "MOST_COST", 0)
+    monkeypatch.setattr(accuracy, "MOST_DENSE_ROWS", 100)
+    monkeypatch.setattr(solver_choice, "MOST_TERMS", 4)
+    monkeypatch.setattr(solver_choice, "MOST_COST", 0)
     with pytest.warns(cx.ConvergenceWarning):
         fit = cx.bkmr(cx.Study(curved(400), "y", ["a", "b", "c"]), **QUICK)
     assert not fit.converged

@@ -9,7 +9,7 @@ import pytest
 from scipy import integrate, special, stats
 
 import coexpose as cx
-from coexpose.methods.bkmr.model import model_of
+from coexpose.methods.bkmr.data import data_of
 from coexpose.methods.bkmr.prior import PRESETS, density_of
 from coexpose.methods.bkmr.sampler import BkmrSampler
 from coexpose.sampling.chains import run_chains
@@ -115,10 +115,10 @@ def test_a_flat_likelihood_returns_the_prior(groups, block, reference):
     table = TABLE.assign(c=TABLE["a"] * TABLE["b"])
     cohort = cx.Study(table, "level", ["a", "b", "c"], family="gaussian").cohort
     prior = PRESETS["bkmr"]
-    model = model_of(cohort, prior, None, probit=False)
-    model = replace(model, working=model.working._replace(z=model.working.z * 1e-12))
+    data = data_of(cohort, prior, None, probit=False)
+    data = replace(data, working=data.working._replace(z=data.working.z * 1e-12))
     density = density_of(prior, np.array(groups), select=True, subjects=False)
-    sampler = BkmrSampler(cohort, model, density, grouped=False, exact=False)
+    sampler = BkmrSampler(cohort, data, density, grouped=False, exact=False)
     r = run_chains(sampler, seed=1, ess=3_000).pooled("r")
     found = [(r == 0).all(axis=1).mean(), *(r[:, :2] > 0).mean(axis=0)]
     np.testing.assert_allclose(found, reference("audit_bkmr")[block]["prior"], atol=0.03)

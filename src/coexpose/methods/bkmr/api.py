@@ -14,13 +14,12 @@ from coexpose.driver.fitting import Imputations, fit_study
 from coexpose.driver.specification import Sampling, SamplingSpecification, register
 from coexpose.errors import CoexposeWarning, InputError
 from coexpose.memory import check_memory
+from coexpose.methods.bkmr.accuracy import ERROR_LIMIT, MOST_DENSE_ROWS
+from coexpose.methods.bkmr.data import data_of
 from coexpose.methods.bkmr.fit import BkmrFit
-from coexpose.methods.bkmr.model import model_of
 from coexpose.methods.bkmr.options import BkmrOptions
 from coexpose.methods.bkmr.prior import BkmrPrior, Selection, density_of, groups_of, resolve
-from coexpose.methods.bkmr.response import surface_of
-from coexpose.methods.bkmr.route import DENSE_ROWS, ERROR_LIMIT
-from coexpose.methods.bkmr.sampler import BkmrSampler, approximation_error
+from coexpose.methods.bkmr.sampler import BkmrSampler, SolverReport
 from coexpose.regression.separation import separation_notes
 from coexpose.regression.variance import Variance
 from coexpose.sampling.posterior import Posterior
@@ -111,37 +110,38 @@ class Bkmr(BkmrOptions, SamplingSpecification):
         groups_of(cohort, self.selection or "component")
 
     def prepare(self, cohort: Cohort) -> Sampling:
-        prior, as_in_r = resolve(self.prior), self.prior == "bkmr"
-        selection, probit = self.selection or "component", self.link == "probit"
+        prior = resolve(self.prior)
+        as_in_r = self.prior == "bkmr"
+        selection = self.selection or "component"
+        probit = self.link == "probit"
         precision, checks = weighting(cohort, "constant" if as_in_r else self.variance)
-        model = model_of(cohort, prior, precision, probit=probit)
+        data = data_of(cohort, prior, precision, probit=probit)
         doubts = (*separation_notes(cohort), *_repeats(cohort))
         density = density_of(
             prior,
             groups_of(cohort, selection),
             select=selection != "none",
-            subjects=model.family is None and len(model.working.subject) > 0,
+            subjects=data.working.gaussian and len(data.working.subject) > 0,
             largest_r=prior.largest_r_for(cohort.family),
         )
         sampler = BkmrSampler(
-            cohort, model, density, grouped=selection == "hierarchical", exact=self.exact
+            cohort, data, density, grouped=selection == "hierarchical", exact=self.exact
         )
 
         def finish(posterior: Posterior) -> BkmrFit:
-            surface, linear = surface_of(model, posterior)
-            error = approximation_error(posterior)
+            report: SolverReport = posterior.report
+            surface, linear = report.build_surface(data, posterior)
+            monitored = {name: posterior.draws[name] for name in posterior.labels}
             fit = BkmrFit(
                 cohort=cohort,
-                posterior=replace(
-                    posterior, draws={k: posterior.draws[k] for k in posterior.labels}
-                ),
-                notes=(*doubts, *_notes(error)),
+                posterior=replace(posterior, draws=monitored, report=None),
+                notes=(*doubts, *_notes(report.error)),
                 prior=prior,
                 selection=selection,
                 probit=probit,
                 h=surface,
                 linear=linear,
-                error=error,
+                error=report.error,
                 precision=precision,
                 assumptions=checks,
             )
@@ -161,7 +161,7 @@ def _check_size(n: int, p: int, *, gaussian: bool, exact: bool) -> None:
             f"exact=True takes up to {MOST_EXACT_ROWS:,} rows, since each step factorises their "
             f"kernel, and this study has {n:,}. Leave `exact` out."
         )
-    if n > DENSE_ROWS and not gaussian:
+    if n > MOST_DENSE_ROWS and not gaussian:
         # These outcomes hold the basis at every row, and its first size is 600 terms.
         check_memory(f"bkmr on {n:,} rows", 2 * 8 * 600.0 * n, "Fit a random sample of the rows.")
 
@@ -188,5 +188,5 @@ def _notes(error: float | None) -> tuple[str, ...]:
     return (
         f"The approximation of the kernel is too coarse: the log-likelihood's error has an SD of "
         f"{error:.2f}, and the limit is {ERROR_LIMIT}. Log skewed exposures, use fewer of them, "
-        f"or fit {DENSE_ROWS:,} of the rows with exact=True.",
+        f"or fit {MOST_DENSE_ROWS:,} of the rows with exact=True.",
     )

@@ -13,11 +13,13 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 
 from coexpose.arrays import Array
+from coexpose.methods.bkmr.parameters import LAMBDA, R
 from coexpose.storage.records import named_record, record
 
 MARGIN = 0.5  # standard deviations beyond the data that the functions cover
 MOST_FUNCTIONS = 40  # for one exposure
-LOWEST_R, HIGHEST_R = 1e-6, 1e3  # tabulated
+LOWEST_R = 1e-6  # that is tabulated
+HIGHEST_R = 1e3
 PROBE_WEIGHT = 0.03  # of the states that are only guessed at, against those visited
 
 
@@ -36,9 +38,13 @@ class Terms:
             for nodes, values, top in zip(self.nodes, self.values, highest, strict=True)
         ]
 
+    def clip(self, z: Array) -> Array:
+        """Exposures (p, rows), brought within the nodes."""
+        return z.clip(self.nodes[:, :1], self.nodes[:, -1:])
+
     def at(self, z: Array, splines: list[CubicSpline] | None = None) -> Array:
         """(m, rows) at exposures `z` (p, rows). Terms are flat beyond the nodes."""
-        z = z.clip(self.nodes[:, :1], self.nodes[:, -1:])
+        z = self.clip(z)
         result = np.ones((len(self.degrees), z.shape[1]))
         for column, degrees, spline in zip(
             z, self.degrees.T, splines or self.splines(), strict=True
@@ -49,8 +55,8 @@ class Terms:
         return result
 
 
-@named_record("bkmr.Tables")
-class Tables(NamedTuple):
+@named_record("bkmr.CovarianceTables")
+class CovarianceTables(NamedTuple):
     """The terms' prior covariance as a function of r."""
 
     degrees: Array  # (m, p)
@@ -62,47 +68,52 @@ class Tables(NamedTuple):
     step: float
 
 
-class Plan(NamedTuple):
+class Resolution(NamedTuple):
     """How rich a basis to build."""
 
-    nodes: int
+    nodes: int  # at which each exposure's functions are tabulated
     step: float  # in log r
     threshold: float  # the least prior variance of a term, in units of its sampling variance
-    most: int  # terms
+    most_terms: int
 
 
 def build_basis(
-    z: Array, weights: Array, states: Array, lowest: float, plan: Plan
-) -> tuple[Terms, Tables]:
+    z: Array, weights: Array, states: Array, lowest_r: float, resolution: Resolution
+) -> tuple[Terms, CovarianceTables]:
     """A basis for the likely `states` of theta and their neighbours."""
-    p = len(z)
-    r, signal = _with_probes(states[:, :p], states[:, p] * weights.sum())
-    grid = np.arange(np.log(max(lowest, LOWEST_R)), np.log(HIGHEST_R), plan.step)
-    cells = np.rint((np.log(r.clip(LOWEST_R)) - grid[0]) / plan.step).clip(0, len(grid) - 1)
-    cells = cells.astype(int)
-    nodes, values, covariances = zip(
-        *(
-            _eigenfunctions(
-                z[j],
-                weights,
-                np.bincount(cells[:, j], signal * (r[:, j] > 0), len(grid)),
-                grid,
-                plan,
-            )
-            for j in range(p)
-        ),
-        strict=True,
-    )
-    variances = [
-        np.where(r[:, [j]] > 0, np.einsum("gkk->gk", c)[cells[:, j]], np.arange(len(c[0])) == 0)
-        for j, c in enumerate(covariances)
-    ]
-    degrees = _choose_terms(variances, signal, plan)
+    # A state's signal is the prior variance of h, in units of the sampling variance of a mean.
+    r, signal = _with_probes(states[:, R], states[:, LAMBDA] * weights.sum())
+    grid = np.arange(np.log(max(lowest_r, LOWEST_R)), np.log(HIGHEST_R), resolution.step)
+    cells = np.rint((np.log(r.clip(LOWEST_R)) - grid[0]) / resolution.step)
+    cells = cells.clip(0, len(grid) - 1).astype(int)
+
+    nodes = []
+    values = []
+    covariances = []
+    variances = []
+    for j, exposure in enumerate(z):
+        included = r[:, j] > 0
+        signal_by_cell = np.bincount(cells[:, j], signal * included, len(grid))
+        own_nodes, own_values, covariance = _eigenfunctions(
+            exposure, weights, signal_by_cell, grid, resolution
+        )
+        nodes.append(own_nodes)
+        values.append(own_values)
+        covariances.append(covariance)
+        # An exposure that is out has all its variance in the constant function.
+        when_in = np.einsum("gkk->gk", covariance)[cells[:, j]]
+        when_out = np.arange(own_values.shape[1]) == 0
+        variances.append(np.where(included[:, None], when_in, when_out))
+
+    degrees = _choose_terms(variances, signal, resolution)
     counts = degrees.max(axis=0) + 1
     size = counts.max()
     # The ridge keeps the factor's columns smooth in r where the functions' variance vanishes.
     factors = np.linalg.cholesky(np.stack(covariances)[..., :size, :size] + 1e-13 * np.eye(size))
-    tables = Tables(degrees, *_relatives(degrees), counts, factors, float(grid[0]), plan.step)
+    lower, parent = _relatives(degrees)
+    tables = CovarianceTables(
+        degrees, lower, parent, counts, factors, start=float(grid[0]), step=resolution.step
+    )
     return Terms(np.stack(nodes), np.stack(values)[..., :size], degrees), tables
 
 
@@ -124,17 +135,18 @@ def _with_probes(r: Array, signal: Array) -> tuple[Array, Array]:
 
 
 def _eigenfunctions(
-    x: Array, weights: Array, signal: Array, grid: Array, plan: Plan
+    x: Array, weights: Array, signal: Array, grid: Array, resolution: Resolution
 ) -> tuple[Array, Array, Array]:
     """One exposure's nodes, its functions there, and their covariance at each r of the grid."""
     ends = np.arcsinh(np.array([x.min() - MARGIN, x.max() + MARGIN]))
-    nodes = np.sinh(np.linspace(ends[0], ends[1], plan.nodes))
-    position = np.interp(x, nodes, np.arange(plan.nodes))
-    left, share = position.astype(int), position % 1
-    mass = np.bincount(left, weights * (1 - share), plan.nodes)
-    mass += np.bincount(left + 1, weights * share, plan.nodes)
+    nodes = np.sinh(np.linspace(ends[0], ends[1], resolution.nodes))
+    position = np.interp(x, nodes, np.arange(resolution.nodes))
+    left = position.astype(int)
+    share = position % 1
+    mass = np.bincount(left, weights * (1 - share), resolution.nodes)
+    mass += np.bincount(left + 1, weights * share, resolution.nodes)
     # A little mass everywhere defines the functions where nobody was observed.
-    mass += weights.mean() / plan.nodes
+    mass += weights.mean() / resolution.nodes
     root = np.sqrt(mass / mass.sum())
     exponent = np.exp(grid)[:, None, None] * np.subtract.outer(nodes, nodes) ** 2
     kernels = np.exp(-exponent.clip(max=40)) * np.outer(root, root)
@@ -142,11 +154,11 @@ def _eigenfunctions(
     average = np.tensordot(signal / signal.sum() + 1e-9, kernels, 1)
     others = np.linalg.qr(root[:, None], "complete")[0][:, 1:]
     vectors = others @ np.linalg.eigh(others.T @ average @ others)[1][:, ::-1]
-    vectors = np.column_stack([root, vectors])[:, : min(MOST_FUNCTIONS, plan.nodes // 3)]
+    vectors = np.column_stack([root, vectors])[:, : min(MOST_FUNCTIONS, resolution.nodes // 3)]
     return nodes, vectors / root[:, None], vectors.T @ kernels @ vectors
 
 
-def _choose_terms(variances: list[Array], signal: Array, plan: Plan) -> Array:
+def _choose_terms(variances: list[Array], signal: Array, resolution: Resolution) -> Array:
     """(m, p) degrees, from each exposure's (states, functions) variances."""
     # Made to fall with the degree, so that no term outranks a lower one.
     falling = [np.maximum.accumulate(v[:, ::-1], axis=1)[:, ::-1] for v in variances]
@@ -157,13 +169,15 @@ def _choose_terms(variances: list[Array], signal: Array, plan: Plan) -> Array:
         for k in range(1, variance.shape[1]):
             lower, score = grown[-1]
             score = score * (0.999 * variance[:, k] / (variance[:, k - 1] + 1e-300)).astype("f")
-            kept = score.max(axis=1) > plan.threshold
+            kept = score.max(axis=1) > resolution.threshold
             if not kept.any():
                 break
             grown.append((lower[kept] + (np.arange(len(variances)) == j), score[kept]))
-        degrees, scores = (np.vstack(part) for part in zip(*grown, strict=True))
-        best = np.argsort(-scores.max(axis=1), kind="stable")[: plan.most]
-        degrees, scores = degrees[best], scores[best]
+        degrees = np.vstack([more for more, _ in grown])
+        scores = np.vstack([more for _, more in grown])
+        best = np.argsort(-scores.max(axis=1), kind="stable")[: resolution.most_terms]
+        degrees = degrees[best]
+        scores = scores[best]
     return degrees[np.argsort(degrees.sum(axis=1), kind="stable")]
 
 
@@ -171,9 +185,12 @@ def _relatives(degrees: Array) -> tuple[Array, Array]:
     """The `lower` and `parent` tables."""
     rows = degrees.tolist()
     number = {tuple(row): term for term, row in enumerate(rows)}
-    lower, parent = np.zeros_like(degrees), np.zeros((len(rows), 2), np.int64)
+    lower = np.zeros_like(degrees)
+    parent = np.zeros((len(rows), 2), np.int64)
     for term, j in np.argwhere(degrees).tolist():
-        before, degree, after = rows[term][:j], rows[term][j], rows[term][j + 1 :]
+        before = rows[term][:j]
+        degree = rows[term][j]
+        after = rows[term][j + 1 :]
         lower[term, j] = number[(*before, degree - 1, *after)]
         parent[term] = j, number[(*before, 0, *after)]
     return lower, parent

@@ -15,9 +15,9 @@ from coexpose.anova.likelihood import Data
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
 from coexpose.methods.bkmr import words
-from coexpose.methods.bkmr.model import likelihood_of
+from coexpose.methods.bkmr.accuracy import ERROR_LIMIT
+from coexpose.methods.bkmr.data import likelihood_of
 from coexpose.methods.bkmr.prior import BkmrPrior, Selection, groups_of
-from coexpose.methods.bkmr.route import ERROR_LIMIT
 from coexpose.methods.bkmr.surfaces import BasisSurface, Surface
 from coexpose.numerics.estimates import Draws
 from coexpose.numerics.families import Family, NegativeBinomial

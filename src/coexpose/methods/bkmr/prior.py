@@ -1,7 +1,6 @@
 """BKMR's priors.
 
-The chain's state is theta = (r_1, ..., r_p, lambda, lambda_subject), with r_j = 0 for an exposure
-that is out. Densities here are in log(r_j - lowest) and the logs of the lambdas.
+Densities here are of theta (see `parameters.py`), in log(r_j - lowest) and the logs of the lambdas.
 """
 
 import math
@@ -14,6 +13,7 @@ from scipy import special
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
 from coexpose.errors import InputError, check_between, check_choice
+from coexpose.methods.bkmr.parameters import LAMBDA
 from coexpose.storage.records import record
 
 Selection = Literal["component", "hierarchical", "none"]
@@ -42,7 +42,9 @@ class BkmrPrior:
         if self.largest_r is not None:
             check_between("largest_r", self.largest_r, 0)
         pairs = ["slab_gamma", "kernel_variance", "subject_variance", "residual_precision"]
-        for name in pairs + ["inclusion"] * (self.inclusion is not None):
+        if self.inclusion is not None:
+            pairs.append("inclusion")
+        for name in pairs:
             pair = getattr(self, name)
             if not isinstance(pair, tuple | list) or len(pair) != 2:
                 raise InputError(f"{name}={pair!r} cannot be used. Give two positive numbers.")
@@ -86,7 +88,7 @@ def groups_of(cohort: Cohort, selection: Selection) -> Array:
     return np.array([number[name] for name in cohort.names])
 
 
-class Density(NamedTuple):
+class PriorDensity(NamedTuple):
     """The prior of theta. Every slab is r^(power - 1) exp(-rate r) between two bounds."""
 
     group: Array  # (p,)
@@ -98,41 +100,79 @@ class Density(NamedTuple):
     highest: float
     variances: Array  # (1 or 2, 2) shape and rate of each lambda that is sampled
 
+    @property
+    def group_count(self) -> int:
+        return len(self.size) - 1
+
+    @property
+    def selects(self) -> bool:
+        """Whether a group may be out of the model."""
+        return bool(np.isfinite(self.size[0]))
+
 
 def density_of(
     prior: BkmrPrior, group: Array, *, select: bool, subjects: bool, largest_r: float = math.inf
-) -> Density:
+) -> PriorDensity:
     sizes = np.bincount(group)
     chosen = np.arange(len(sizes) + 1)
     a, b = prior.inclusion_for(len(sizes))
     size = special.betaln(a + chosen, b + chosen[::-1])
     if not select:
         size[:-1] = -np.inf
-    limit, (shape, rate) = float(prior.slab_limit), map(float, prior.slab_gamma)
-    constant, *slab = {
-        "inverse-uniform": (-math.log(limit - 1 / largest_r), -1.0, 0.0, 1 / limit, largest_r),
-        "uniform": (-math.log(limit), 1.0, 0.0, 0.0, limit),
-        "gamma": (shape * math.log(rate) - math.lgamma(shape), shape, rate, 0.0, math.inf),
-    }[prior.slab]
-    variances = np.array([prior.kernel_variance, prior.subject_variance][: 1 + subjects], float)
-    return Density(group, constant - np.log(sizes[group]), size, *slab, variances)  # type: ignore
+    variances = [prior.kernel_variance]
+    if subjects:
+        variances.append(prior.subject_variance)
+    slab = _slab_of(prior, largest_r)
+    return PriorDensity(
+        group=group,
+        entry=slab.log_constant - np.log(sizes[group]),
+        size=size,
+        power=slab.power,
+        rate=slab.rate,
+        lowest=slab.lowest,
+        highest=slab.highest,
+        variances=np.array(variances, float),
+    )
+
+
+class _Slab(NamedTuple):
+    log_constant: float
+    power: float
+    rate: float = 0.0
+    lowest: float = 0.0
+    highest: float = math.inf
+
+
+def _slab_of(prior: BkmrPrior, largest_r: float) -> _Slab:
+    limit = float(prior.slab_limit)
+    if prior.slab == "inverse-uniform":
+        log_constant = -math.log(limit - 1 / largest_r)
+        return _Slab(log_constant, power=-1.0, lowest=1 / limit, highest=largest_r)
+    if prior.slab == "uniform":
+        return _Slab(-math.log(limit), power=1.0, highest=limit)
+    shape, rate = map(float, prior.slab_gamma)
+    return _Slab(shape * math.log(rate) - math.lgamma(shape), power=shape, rate=rate)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def log_slab(density: Density, r: float) -> float:
+def log_slab(density: PriorDensity, r: float) -> float:
     if not density.lowest < r < density.highest:
         return -np.inf
     return (density.power - 1) * np.log(r) - density.rate * r + np.log(r - density.lowest)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def log_prior(density: Density, theta: Array) -> float:
-    p, chosen, total = len(density.group), 0, 0.0
+def log_prior(density: PriorDensity, theta: Array) -> float:
+    p = len(density.group)
+    chosen = 0
+    total = 0.0
     for j in range(p):
         if theta[j] > 0:
             chosen += 1
             total += density.entry[j] + log_slab(density, theta[j])
     for k in range(len(density.variances)):
-        value = theta[p + k]
-        total += density.variances[k, 0] * np.log(value) - density.variances[k, 1] * value
+        shape = density.variances[k, 0]
+        rate = density.variances[k, 1]
+        variance = theta[LAMBDA + k]
+        total += shape * np.log(variance) - rate * variance
     return total + density.size[chosen]

@@ -3,50 +3,60 @@
 import numpy as np
 
 from coexpose.arrays import Array
-from coexpose.methods.bkmr import walk
-from coexpose.methods.bkmr.prior import Density, log_slab
-from coexpose.methods.bkmr.walk import Proposals
+from coexpose.methods.bkmr import moves
+from coexpose.methods.bkmr.moves import Proposals
+from coexpose.methods.bkmr.parameters import LAMBDA, R
+from coexpose.methods.bkmr.prior import PriorDensity, log_slab
 
-_CENTRES = walk.FIRST_BIN + walk.BIN_WIDTH * (np.arange(walk.BINS) + 0.5)
+_CENTRES = moves.FIRST_BIN + moves.BIN_WIDTH * (np.arange(moves.BINS) + 0.5)
 LEAST_FLIP = 0.1  # chance of trying to add or drop a group in a sweep
 
 
-def fit_proposals(density: Density, correlation: Array, draws: Array) -> Proposals:
+def fit_proposals(density: PriorDensity, correlation: Array, draws: Array) -> Proposals:
     """From (draws, p + 2) values of theta, of which there may be none yet."""
-    p, groups = len(density.group), len(density.size) - 1
-    r = draws[:, :p]
-    belongs = density.group == np.arange(groups)[:, None]
+    p = len(density.group)
+    r = draws[:, R]
+    belongs = density.group == np.arange(density.group_count)[:, None]
     counts = (r > 0).sum(axis=0)
-    on = (belongs @ counts + 1) / (len(draws) + 2)
-    flips = np.column_stack([on / (1 - on), (1 - on) / on]).clip(LEAST_FLIP, 1)
-    members = _shares(belongs * (counts + 1.0)) * 0.8 + _shares(belongs * 1.0) * 0.2
+    included = (counts + 1) / (len(draws) + 2)
+    group_included = (belongs @ counts + 1) / (len(draws) + 2)
+
     slab = np.array([log_slab(density, density.lowest + x) for x in np.exp(_CENTRES)])
     # The slab, and its square root for the sake of the tails.
     vague = _shares(np.exp(np.outer([1, 0.5], slab - slab.max())) + 1e-300).mean(axis=0)
-    bins, steps = zip(
-        *(_histogram(np.log(column[column > 0] - density.lowest), vague) for column in r.T),
-        strict=True,
-    )
-    included = (counts + 1) / (len(draws) + 2)
+    bins = np.empty((p, moves.BINS))
+    steps = np.empty(p)
+    for j, column in enumerate(r.T):
+        bins[j], steps[j] = _histogram(np.log(column[column > 0] - density.lowest), vague)
+
+    kinds, operands = _list_moves(density, belongs.sum(axis=1), included)
     partners = (correlation**4 + 0.02) * (included + 0.1) * (1 - np.eye(p)) + 1e-300
+    regression, centres, spreads = _regress_variances(draws, len(density.variances))
     return Proposals(
-        _deck(density, belongs.sum(axis=1), included),
-        members,
-        flips,
-        np.array(bins),
-        np.array(steps),
-        _shares(partners),
-        *_regress_variances(draws, len(density.variances)),
+        kinds=kinds,
+        operands=operands,
+        members=_shares(belongs * (counts + 1.0)) * 0.8 + _shares(belongs * 1.0) * 0.2,
+        add=(group_included / (1 - group_included)).clip(LEAST_FLIP, 1),
+        drop=((1 - group_included) / group_included).clip(LEAST_FLIP, 1),
+        bins=bins,
+        steps=steps,
+        partners=_shares(partners),
+        regression=regression,
+        centres=centres,
+        spreads=spreads,
     )
 
 
-def evaluations(proposals: Proposals, density: Density, draws: Array) -> float:
-    """About how many likelihoods a sweep computes."""
-    on = np.bincount(density.group, (draws[:, :-2] > 0).mean(axis=0))
-    kind, group = proposals.deck.T
-    flipped = (1 - on) * proposals.flips[:, 0] + on * proposals.flips[:, 1]
-    grouped = flipped[group[kind == walk.FLIP]].sum() + on[group[kind == walk.REDRAW]].sum()
-    return float(grouped + (kind > walk.REDRAW).sum())
+def evaluations_per_sweep(proposals: Proposals, density: PriorDensity, draws: Array) -> float:
+    """About how many likelihoods a sweep computes. A move that is not tried needs none."""
+    included = np.bincount(density.group, (draws[:, R] > 0).mean(axis=0))
+    flipped = (1 - included) * proposals.add + included * proposals.drop
+    is_flip = proposals.kinds == moves.FLIP
+    is_redraw = proposals.kinds == moves.REDRAW
+    flips = flipped[proposals.operands[is_flip]].sum()
+    redraws = included[proposals.operands[is_redraw]].sum()
+    others = (~is_flip & ~is_redraw).sum()
+    return float(flips + redraws + others)
 
 
 def _shares(weights: Array) -> Array:
@@ -63,31 +73,42 @@ def _histogram(x: Array, vague: Array) -> tuple[Array, float]:
     return (1 - share) * _shares(smooth.sum(axis=0)) + share * vague, spread
 
 
-def _deck(density: Density, sizes: Array, included: Array) -> Array:
-    cards = [(walk.SCALE, 0)] + [(walk.VARIANCE, k) for k in range(len(density.variances))] * 2
+def _list_moves(density: PriorDensity, sizes: Array, included: Array) -> tuple[Array, Array]:
+    """The kind and the operand of each move of a sweep."""
+    listed = [(moves.SCALE, 0)]
+    for _ in range(2):
+        listed += [(moves.VARIANCE, which) for which in range(len(density.variances))]
     for group, size in enumerate(sizes):
-        cards += [(walk.REDRAW, group)] * int(np.ceil(np.sqrt(size)))
-        if np.isfinite(density.size[0]):
-            cards.append((walk.FLIP, group))
+        redraws = int(np.ceil(np.sqrt(size)))
+        listed += [(moves.REDRAW, group)] * redraws
+        if density.selects:
+            listed.append((moves.FLIP, group))
     if len(included) > 1:
-        cards += [(walk.SWAP, 0)] * int(np.ceil((included * (1 - included)).sum()))
-    return np.array(cards, np.int64)
+        # Swaps help as far as it is uncertain which exposures are in.
+        swaps = int(np.ceil((included * (1 - included)).sum()))
+        listed += [(moves.SWAP, 0)] * swaps
+    kinds = np.array([kind for kind, _ in listed], np.int64)
+    operands = np.array([operand for _, operand in listed], np.int64)
+    return kinds, operands
 
 
-def _regress_variances(draws: Array, sampled: int) -> tuple[Array, Array]:
+def _regress_variances(draws: Array, sampled: int) -> tuple[Array, Array, Array]:
     """The ridge regression of log lambda on r, and each log lambda's centre and spread."""
-    p = draws.shape[1] - 2
-    slopes, residuals = np.zeros(2 * p + 2), np.array([[0.0, 1.5], [0.0, 1.0]])
+    p = draws[:, R].shape[1]
+    slopes: Array = np.zeros(2 * p + 2)
+    centres = np.zeros(2)
+    spreads = np.array([1.5, 1.0])
     if len(draws) < 20:
-        return slopes, residuals
-    features = np.empty((len(draws), 2 * p + 2))
+        return slopes, centres, spreads
+    features = np.empty((len(draws), len(slopes)))
     for theta, row in zip(draws, features, strict=True):
-        walk.describe_state(theta, row)
-    logs = np.log(draws[:, p : p + sampled])
+        moves.describe_state(theta, row)
+    logs = np.log(draws[:, LAMBDA:][:, :sampled])
     centred = features - features.mean(axis=0)
     # Exposures have slopes of their own only where the draws insist.
     ridge = np.diag([10.0] * (2 * p) + [1.0, 1.0])
     slopes = np.linalg.solve(centred.T @ centred + ridge, centred.T @ logs[:, 0])
     logs[:, 0] -= features @ slopes
-    residuals[:sampled] = np.column_stack([logs.mean(axis=0), logs.std(axis=0).clip(0.005)])
-    return slopes, residuals
+    centres[:sampled] = logs.mean(axis=0)
+    spreads[:sampled] = logs.std(axis=0).clip(0.005)
+    return slopes, centres, spreads

@@ -1,4 +1,4 @@
-"""The likelihood in a basis: the rows are summed once, and each evaluation uses only the sums."""
+"""The reduced-rank likelihood: the rows are summed once, and each evaluation uses only the sums."""
 
 import operator
 from collections.abc import Callable
@@ -11,8 +11,9 @@ from numba import njit
 from scipy import sparse
 
 from coexpose.arrays import Array
-from coexpose.methods.bkmr.basis import Tables
-from coexpose.methods.bkmr.working import Working, collapse
+from coexpose.methods.bkmr.basis import CovarianceTables
+from coexpose.methods.bkmr.parameters import LAMBDA, LAMBDA_SUBJECT
+from coexpose.methods.bkmr.working_model import WorkingModel, integrate_coefficients
 from coexpose.numerics.lapack import cholesky_in_place
 from coexpose.sampling.parallel import shared_map
 from coexpose.storage.records import named_record
@@ -20,9 +21,9 @@ from coexpose.storage.records import named_record
 CHUNK = 2_048  # rows at a time
 
 
-@named_record("bkmr.Sums")
-class Sums(NamedTuple):
-    """Weighted cross-products of [features, border], over all rows and between subjects."""
+@named_record("bkmr.CrossProducts")
+class CrossProducts(NamedTuple):
+    """Weighted cross-products of [features, X, y], over all rows and between subjects."""
 
     total: Array  # (size, size)
     between: Array  # (sizes, size, size) of the means of the subjects of each size
@@ -30,25 +31,28 @@ class Sums(NamedTuple):
     counts: Array  # (sizes,) how many subjects have it
 
 
-def sum_rows(working: Working, features: Callable[[Array], Array], chunk: int = CHUNK) -> Sums:
+def sum_rows(
+    working: WorkingModel, features: Callable[[Array], Array], chunk: int = CHUNK
+) -> CrossProducts:
     """`features` gives (m, rows) values at (p, rows) exposures."""
-    n, subject = len(working.weights), working.subject
-    order, edges = np.arange(n), np.r_[0:n:chunk, n]
-    weight: Array = np.empty(0)
-    sizes = weight
+    n = working.n
+    subject = working.subject
+    order = np.arange(n)
+    edges = np.r_[0:n:chunk, n]
+    weight = working.subject_weights()
+    sizes: Array = np.empty(0)
     shares = np.empty((0, 0))
     if len(subject):
         order = np.argsort(subject, kind="stable")
         # No subject is split between chunks.
         edges = np.unique(np.r_[np.searchsorted(subject[order], subject[order[::chunk]]), n])
-        weight = np.bincount(subject, working.weights)
         sizes, shares = _size_classes(weight)
 
     def sum_chunk(ends: tuple[int, int]) -> Array:
         """(1 + sizes, size, size) over the chunk's rows, then between its subjects."""
         rows = order[slice(*ends)]
         roots = np.sqrt(working.weights[rows])
-        block = np.vstack([features(working.z.take(rows, axis=1)), working.border[:, rows]])
+        block = np.vstack([features(working.z.take(rows, axis=1)), working.augmented[:, rows]])
         block *= roots
         sums = np.empty((1 + len(sizes), len(block), len(block)))
         np.matmul(block, block.T, out=sums[0])
@@ -62,20 +66,24 @@ def sum_rows(working: Working, features: Callable[[Array], Array], chunk: int = 
         return sums
 
     sums = reduce(operator.iadd, shared_map(sum_chunk, pairwise(edges)))
-    return Sums(sums[0], sums[1:], sizes, shares.sum(axis=0))
+    return CrossProducts(sums[0], sums[1:], sizes, shares.sum(axis=0))
 
 
 def count_sizes(weight: Array) -> int:
     """How many sizes of subject stand for them all. A wider range needs more to interpolate."""
-    return min(len(np.unique(weight)), int(7 + 2.5 * np.ptp(np.log(weight)))) if len(weight) else 0
+    if not len(weight):
+        return 0
+    return min(len(np.unique(weight)), int(7 + 2.5 * np.ptp(np.log(weight))))
 
 
 def _size_classes(weight: Array) -> tuple[Array, Array]:
     """A few sizes, and (subjects, sizes) weights that interpolate smooth functions of size."""
-    sizes, count = np.unique(weight), count_sizes(weight)
+    sizes = np.unique(weight)
+    count = count_sizes(weight)
     if len(sizes) == count:
         return sizes, (weight[:, None] == sizes) * 1.0
-    middle, reach = np.log(sizes[[0, -1]]).mean(), np.log(sizes[-1] / sizes[0]) / 2
+    middle = np.log(sizes[[0, -1]]).mean()
+    reach = np.log(sizes[-1] / sizes[0]) / 2
     chebyshev = np.polynomial.chebyshev
     nodes = chebyshev.chebpts1(count)
     at_subjects = chebyshev.chebvander((np.log(weight) - middle) / reach, count - 1)
@@ -83,7 +91,15 @@ def _size_classes(weight: Array) -> tuple[Array, Array]:
     return np.exp(middle + reach * nodes), shares
 
 
-class Selected(NamedTuple):
+class TruncatedBasis(NamedTuple):
+    """A basis as compiled code takes it."""
+
+    tables: CovarianceTables
+    products: CrossProducts
+    cutoff: float  # the least prior variance of a term that is kept
+
+
+class SelectedTerms(NamedTuple):
     """The k terms that matter in one state, and their prior factor sqrt(lambda) L.
 
     L' acts on a vector by adding `factors` times each source to its target, in order, and then
@@ -98,78 +114,106 @@ class Selected(NamedTuple):
     omitted: float  # the variance of h that the terms leave out
 
 
+def independent_terms(scales: Array, omitted: float) -> SelectedTerms:
+    """Terms whose coefficients are independent in the prior, with SDs of `scales`."""
+    none = np.empty(0, np.int64)
+    return SelectedTerms(np.arange(len(scales)), scales, none, none, np.empty(0), omitted)
+
+
 @njit(cache=True, nogil=True, error_model="numpy")
-def _exposure_factors(tables: Tables, theta: Array) -> tuple[Array, Array, Array]:
+def _exposure_factors(tables: CovarianceTables, theta: Array) -> tuple[Array, Array, Array]:
     """Each exposure's Cholesky factor, its functions' variances, and their falling envelope."""
     p, cells, size, _ = tables.factors.shape
-    factors, variances = np.empty((p, size, size)), np.zeros((p, size))
+    factors = np.empty((p, size, size))
+    variances = np.zeros((p, size))
     envelope = np.zeros((p, size))
     for j in range(p):
         factors[j, 0, 0] = variances[j, 0] = envelope[j, 0] = 1.0
         if theta[j] > 0:
             at = min(max((np.log(theta[j]) - tables.start) / tables.step, 0.0), cells - 1.001)
-            cell, share, top = int(at), at - int(at), 0.0
+            cell = int(at)
+            share = at - cell
+            top = 0.0
             for k in range(tables.counts[j] - 1, -1, -1):
                 variance = 0.0
                 for i in range(k + 1):
-                    below, above = tables.factors[j, cell, k, i], tables.factors[j, cell + 1, k, i]
+                    below = tables.factors[j, cell, k, i]
+                    above = tables.factors[j, cell + 1, k, i]
                     factors[j, k, i] = below + share * (above - below)
                     variance += factors[j, k, i] ** 2
                 variances[j, k] = variance
-                envelope[j, k] = top = max(top * 1.001, variance)
+                top = max(top * 1.001, variance)
+                envelope[j, k] = top
     return factors, variances, envelope
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def select_terms(tables: Tables, theta: Array, least: float) -> Selected:
-    """The terms whose prior variance exceeds `least`."""
+def select_terms(tables: CovarianceTables, theta: Array, cutoff: float) -> SelectedTerms:
+    """The terms whose prior variance exceeds `cutoff`."""
     m, p = tables.degrees.shape
     factors, variances, envelope = _exposure_factors(tables, theta)
-    score, variance, scales = np.empty(m), np.empty(m), np.empty(m)
-    terms, position = np.zeros(m, np.int64), np.zeros(m, np.int64)
-    score[0], variance[0], scales[0] = theta[p], theta[p], np.sqrt(theta[p])
+    score = np.empty(m)
+    variance = np.empty(m)
+    scales = np.empty(m)
+    terms = np.zeros(m, np.int64)
+    position = np.zeros(m, np.int64)
+    score[0] = theta[LAMBDA]
+    variance[0] = theta[LAMBDA]
+    scales[0] = np.sqrt(theta[LAMBDA])
     for j in range(p):
         score[0] *= envelope[j, 0]
         variance[0] *= variances[j, 0]
         scales[0] *= factors[j, 0, 0]
-    count, steps, omitted = 1, 0, theta[p] - variance[0]
+    count = 1
+    steps = 0
+    omitted = theta[LAMBDA] - variance[0]
+    # A term is its parent times one more function, and parents come first.
     for term in range(1, m):
-        j, parent = tables.parent[term, 0], tables.parent[term, 1]
+        j = tables.parent[term, 0]
+        parent = tables.parent[term, 1]
         k = tables.degrees[term, j]
         score[term] = score[parent] * envelope[j, k] / envelope[j, 0]
-        if score[term] > least:
-            terms[count], position[term] = term, count
+        if score[term] > cutoff:
+            terms[count] = term
+            position[term] = count
             variance[count] = variance[position[parent]] * variances[j, k] / variances[j, 0]
             scales[count] = scales[position[parent]] * factors[j, k, k] / factors[j, 0, 0]
             omitted -= variance[count]
             count += 1
             for i in range(j + 1):
                 steps += tables.degrees[term, i]
-    sources, targets = np.empty(steps, np.int64), np.empty(steps, np.int64)
-    multiples, step = np.empty(steps), 0
+    # L is the product of the exposures' factors, so it is applied one exposure at a time.
+    sources = np.empty(steps, np.int64)
+    targets = np.empty(steps, np.int64)
+    multiples = np.empty(steps)
+    step = 0
     for j in range(p):
         for source in range(count if theta[j] > 0 else 0):
             term = terms[source]
             k = tables.degrees[term, j]
             for i in range(k - 1, -1, -1):
                 term = tables.lower[term, j]
-                sources[step], targets[step] = source, position[term]
+                sources[step] = source
+                targets[step] = position[term]
                 multiples[step] = factors[j, k, i] / factors[j, i, i]
                 step += 1
-    return Selected(terms[:count], scales[:count], sources, targets, multiples, max(omitted, 0.0))
+    return SelectedTerms(
+        terms[:count], scales[:count], sources, targets, multiples, max(omitted, 0.0)
+    )
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _mix_rows(selected: Selected, matrix: Array) -> None:
+def _mix_rows(selected: SelectedTerms, matrix: Array) -> None:
     for step in range(len(selected.sources)):
-        source, target = matrix[selected.sources[step]], matrix[selected.targets[step]]
+        source = matrix[selected.sources[step]]
+        target = matrix[selected.targets[step]]
         multiple = selected.factors[step]
         for k in range(len(source)):
             target[k] += multiple * source[k]
 
 
 @njit(cache=True, nogil=True)
-def to_coefficients(selected: Selected, whitened: Array) -> None:
+def to_coefficients(selected: SelectedTerms, whitened: Array) -> None:
     """Multiply each row of `whitened` (draws, k) by sqrt(lambda) L, in place."""
     for row in whitened:
         for k in range(len(row)):
@@ -180,29 +224,32 @@ def to_coefficients(selected: Selected, whitened: Array) -> None:
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def reduced_likelihood(
-    working: Working, sums: Sums, selected: Selected, subject_variance: float
+    working: WorkingModel, products: CrossProducts, selected: SelectedTerms, subject_variance: float
 ) -> tuple[float, Array]:
-    """The log-likelihood, and the factor of the normal equations of [terms, border]."""
-    count, border = len(selected.terms), len(working.border)
-    size = count + border
-    index, scales = np.empty(size, np.uint64), np.ones(size)
+    """The log-likelihood, and the factor of the normal equations of [terms, X, y]."""
+    count = len(selected.terms)
+    size = count + len(working.augmented)
+    index = np.empty(size, np.uint64)
+    scales = np.ones(size)
     for a in range(size):
-        index[a] = selected.terms[a] if a < count else len(sums.total) - size + a
+        index[a] = selected.terms[a] if a < count else len(products.total) - size + a
         scales[a] = selected.scales[a] if a < count else 1.0
     # Where the residual variance is free, it takes up what the terms leave out.
-    noise = 1 + selected.omitted if working.shape > 0 else 1.0
+    noise = 1 + selected.omitted if working.gaussian else 1.0
     log_determinant = len(working.weights) * np.log(noise)
-    gram, matrix = np.empty((size, size)), np.empty((size, size))
+    gram = np.empty((size, size))
+    matrix = np.empty((size, size))
     for a in range(size):
         for b in range(size):
-            gram[a, b] = sums.total[index[a], index[b]]
-    for k in range(len(sums.sizes)):
-        ratio = sums.sizes[k] * subject_variance / noise
-        log_determinant += sums.counts[k] * np.log1p(ratio)
+            gram[a, b] = products.total[index[a], index[b]]
+    for k in range(len(products.sizes)):
+        ratio = products.sizes[k] * subject_variance / noise
+        log_determinant += products.counts[k] * np.log1p(ratio)
         share = ratio / (1 + ratio)
         for a in range(size):
             for b in range(size):
-                gram[a, b] -= share * sums.between[k, index[a], index[b]]
+                gram[a, b] -= share * products.between[k, index[a], index[b]]
+    # L' gram L: mix the rows, transpose in strips that fit the cache, and mix them again.
     _mix_rows(selected, gram)
     for begin in range(0, size, 8):
         for b in range(size):
@@ -210,11 +257,20 @@ def reduced_likelihood(
                 matrix[a, b] = gram[b, a]
     _mix_rows(selected, matrix)
     for a in range(size):
-        row, later, scale = matrix[a, a:], scales[a:], scales[a] / noise
+        row = matrix[a, a:]
+        later = scales[a:]
+        scale = scales[a] / noise
         for b in range(len(row)):
             row[b] *= scale * later[b]
         if a < count:
             row[0] += 1.0
     if not cholesky_in_place(matrix):
         return -np.inf, matrix
-    return collapse(working, matrix) - log_determinant / 2, matrix
+    return integrate_coefficients(working, matrix) - log_determinant / 2, matrix
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def basis_likelihood(working: WorkingModel, basis: TruncatedBasis, theta: Array) -> float:
+    """The log-likelihood in the terms that matter at `theta`."""
+    selected = select_terms(basis.tables, theta, basis.cutoff)
+    return reduced_likelihood(working, basis.products, selected, theta[LAMBDA_SUBJECT])[0]

@@ -1,7 +1,7 @@
 """BKMR as the chain runner sees it: starts, blocks of steps, and tuning between rounds."""
 
 import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -9,29 +9,52 @@ import numpy as np
 
 from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
-from coexpose.methods.bkmr import routing
-from coexpose.methods.bkmr.model import Model
-from coexpose.methods.bkmr.outcome import Latent, Outcome, first_latent, refit_pseudo_data
-from coexpose.methods.bkmr.prior import Density
-from coexpose.methods.bkmr.proposals import evaluations, fit_proposals
-from coexpose.methods.bkmr.route import DENSE, ERROR_LIMIT, Route, spaced
-from coexpose.methods.bkmr.steps import Chain, GaussianChain, LatentChain
-from coexpose.methods.bkmr.walk import Proposals
+from coexpose.methods.bkmr.accuracy import CHECKED_STATES, ERROR_AIM, ERROR_LIMIT, solver_error
+from coexpose.methods.bkmr.costs import BLOCK_COST
+from coexpose.methods.bkmr.data import BkmrData
+from coexpose.methods.bkmr.delayed_acceptance import (
+    DelayedAcceptance,
+    GaussianDelayedAcceptance,
+    LatentDelayedAcceptance,
+    Nuisance,
+    ThetaSampler,
+)
+from coexpose.methods.bkmr.moves import Proposals
+from coexpose.methods.bkmr.parameters import LAMBDA, LAMBDA_SUBJECT, R, evenly_spaced, stack_states
+from coexpose.methods.bkmr.prior import PriorDensity
+from coexpose.methods.bkmr.proposals import evaluations_per_sweep, fit_proposals
+from coexpose.methods.bkmr.solver_choice import checked_pair, rough_pair
+from coexpose.methods.bkmr.solvers import SolverPair
+from coexpose.methods.bkmr.surface_draws import SurfaceBuilder
+from coexpose.methods.bkmr.true_likelihood import (
+    LatentState,
+    TrueLikelihood,
+    first_latent_state,
+    refit_pseudo_data,
+)
 from coexpose.sampling.posterior import Posterior
 from coexpose.sampling.sampler import Sampler, Trace
 from coexpose.storage.records import record
 
-ROUGH_ROUNDS = 3  # of warm-up, on the cheap likelihood alone
+ROUGH_ROUNDS = 3  # of warm-up, on the surrogate alone
 
 
 @record("bkmr.State")
 class State:
     theta: Array
-    route: Route
+    solvers: SolverPair
     proposals: Proposals
-    latent: Latent | None
-    visited: Array  # (blocks, p + 2) the last state of each block since the route was chosen
-    stage: int = 0
+    latent: LatentState | None  # None for a Gaussian outcome
+    visited: Array  # (states, p + 2) every fifth theta since the solvers were chosen
+    stage: int = 0  # the round of warm-up
+
+
+@dataclass(frozen=True)
+class SolverReport:
+    """What a fit needs to know of the target solver that its chains ended with."""
+
+    build_surface: SurfaceBuilder
+    error: float | None  # the SD of the log-likelihood's error; None where it is exact
 
 
 class BkmrSampler(Sampler[State]):
@@ -41,28 +64,22 @@ class BkmrSampler(Sampler[State]):
     max_draws = 4_000
 
     def __init__(
-        self,
-        cohort: Cohort,
-        model: Model,
-        density: Density,
-        *,
-        grouped: bool,
-        exact: bool,
+        self, cohort: Cohort, data: BkmrData, density: PriorDensity, *, grouped: bool, exact: bool
     ) -> None:
-        self.model, self.density = model, density
-        self.found: Array | None = (
-            None  # the thetas of an earlier run whose basis proved too coarse
-        )
-        self.aim = 0.0 if exact else routing.ERROR_AIM
+        self.data = data
+        self.density = density
+        self.aim = 0.0 if exact else ERROR_AIM
+        # The states of an earlier run, whose target proved too coarse.
+        self.earlier_states: Array | None = None
         self.labels = {"r": cohort.names, "included": cohort.names}
         if grouped:
             self.labels["group"] = tuple(cohort.groups)
         scalars = {
             "lambda": True,
-            "sigma2": model.family is None,
-            "subject_variance": len(model.working.subject) > 0,
+            "sigma2": data.working.gaussian,
+            "subject_variance": len(data.working.subject) > 0,
             "dispersion": cohort.family == "negbin",
-            "intercept": model.directions[:, 0].any(),
+            "intercept": data.directions[:, 0].any(),
         }
         self.labels |= {name: () for name, sampled in scalars.items() if sampled}
         if cohort.terms:
@@ -70,156 +87,174 @@ class BkmrSampler(Sampler[State]):
 
     @cached_property
     def _correlation(self) -> Array:
-        z = self.model.working.z
+        z = self.data.working.z
         return z @ z.T / z.shape[1]
 
     @cached_property
-    def _first(self) -> tuple[Route, Proposals]:
+    def _first(self) -> tuple[SolverPair, Proposals]:
         """Before any draw: a basis for each exposure alone, and for weak effects of all."""
         p = len(self.density.group)
         r = np.vstack([np.eye(p) * 0.1, np.eye(p) * 2.0, np.full((2, p), 0.2 / max(p, 7))])
-        states = np.column_stack([r, np.ones(len(r)), np.full(len(r), 0.5)])
+        states = stack_states(r, variance=1.0, subject_variance=0.5)
         proposals = fit_proposals(self.density, self._correlation, states[:0])
-        route = routing.rough_route(self.model.working, states, self.density.lowest, 0, p + 4)
-        return route, proposals
+        solvers = rough_pair(
+            self.data.working, states, lowest_r=self.density.lowest, growth=0, evaluations=p + 4
+        )
+        return solvers, proposals
 
     def start(self, chain: int, rng: np.random.Generator) -> State:
         """From the empty model to a full one, and from a small lambda to a large one."""
-        density, (route, proposals) = self.density, self._first
-        groups = len(density.size) - 1
-        chance = (chain % 4) / 3 * min(1, 10 / groups) if np.isfinite(density.size[0]) else 1
+        density = self.density
+        solvers, proposals = self._first
+        groups = density.group_count
+        chance = (chain % 4) / 3 * min(1, 10 / groups) if density.selects else 1
         theta = np.zeros(len(density.group) + 2)
         for group in np.flatnonzero(rng.random(groups) < chance):
             excess = min(0.02 * np.exp(rng.normal()), (density.highest - density.lowest) / 2)
             theta[rng.choice(np.flatnonzero(density.group == group))] = density.lowest + excess
-        theta[-2:] = np.exp(rng.normal([0.5, -0.5]))
-        family = self.model.family
-        latent = None if family is None else first_latent(family, route.working)
-        return State(theta, route, proposals, latent, np.empty((0, len(theta))))
+        theta[[LAMBDA, LAMBDA_SUBJECT]] = np.exp(rng.normal([0.5, -0.5]))
+        family = self.data.family
+        latent = None if family is None else first_latent_state(family, solvers.working)
+        return State(theta, solvers, proposals, latent, visited=np.empty((0, len(theta))))
 
     def block(self, state: State) -> int:
         # A block begins by computing the likelihood again, so it should not be very short.
-        return max(10, int(2e5 / state.route.cost))
+        return max(10, int(BLOCK_COST / state.solvers.cost))
 
     def advance(self, state: State, rng: np.random.Generator, steps: int) -> tuple[State, Trace]:
-        thetas, draws, scalars = [], [], []
+        thetas = []
+        draws = []
+        nuisances = []
         # A wild proposal may overflow, and is then rejected.
         with np.errstate(all="ignore"):
-            chain = self._chain(state, rng)
+            chain = self._resume(state, rng)
             for _ in range(steps):
                 draws.append(chain.step())
                 thetas.append(chain.theta)
-                if isinstance(chain, LatentChain):
-                    scalars.append((1.0, chain.outcome.subject_variance, chain.outcome.dispersion))
-                else:
-                    variance = (self.model.scale * chain.sigma) ** 2
-                    scalars.append((variance, variance * chain.theta[-1], 1.0))
-        latent = chain.outcome.latent(chain.noise) if isinstance(chain, LatentChain) else None
+                nuisances.append(chain.nuisance())
         visited = np.vstack([state.visited, thetas[::-5]])
-        state = replace(state, theta=chain.theta, latent=latent, visited=visited)
-        return state, self._trace(np.array(thetas), np.array(draws), np.array(scalars))
+        state = replace(state, theta=chain.theta, latent=chain.latent_state(), visited=visited)
+        return state, self._trace(np.array(thetas), np.array(draws), np.array(nuisances))
 
-    def _chain(self, state: State, rng: np.random.Generator) -> Chain:
-        arguments = (state.route, self.density, state.proposals, state.theta, rng)
-        if self.model.family is None or state.latent is None:
-            return GaussianChain(*arguments)
-        chain = LatentChain(*arguments)
-        working, guess = state.route.working, state.theta[-1]
-        chain.attach(
-            Outcome(self.model.family, working, guess, self.model.subject_prior, state.latent),
+    def _resume(self, state: State, rng: np.random.Generator) -> DelayedAcceptance:
+        sampler = ThetaSampler(state.solvers, self.density, state.proposals)
+        if self.data.family is None or state.latent is None:
+            return GaussianDelayedAcceptance(sampler, state.theta, rng, self.data.scale)
+        likelihood = TrueLikelihood(
+            self.data.family,
+            state.solvers.working,
+            state.latent,
+            working_variance=state.theta[LAMBDA_SUBJECT],
+            variance_prior=self.data.subject_prior,
+        )
+        return LatentDelayedAcceptance(
+            sampler,
+            state.theta,
+            rng,
+            likelihood,
             state.latent.noise,
             corrected=state.stage >= ROUGH_ROUNDS,
-            noting=state.stage < len(self.rounds),
+            warming_up=state.stage < len(self.rounds),
         )
-        return chain
 
-    def _trace(self, theta: Array, draws: Array, scalars: Array) -> Trace:
-        model, r = self.model, theta[:, :-2]
-        q = len(model.directions)
-        columns = draws[:, :q]
-        linear = model.linear(columns)
-        groups = self.density.group[:, None] == np.arange(len(self.density.size) - 1)
+    def _trace(self, thetas: Array, draws: Array, nuisances: Array) -> Trace:
+        r = thetas[:, R]
+        q = len(self.data.directions)
+        beta = draws[:, :q]
+        linear = self.data.linear(beta)
+        membership = self.density.group[:, None] == np.arange(self.density.group_count)
         monitored = {
             "r": r,
             "included": r > 0,
-            "group": (r > 0) @ groups,
-            "lambda": theta[:, -2],
-            **dict(zip(["sigma2", "subject_variance", "dispersion"], scalars.T, strict=True)),
+            "group": (r > 0) @ membership,
+            "lambda": thetas[:, LAMBDA],
+            **dict(zip(Nuisance._fields, nuisances.T, strict=True)),
             "intercept": linear[:, 0],
             "beta": linear[:, 1:],
         }
-        kept = {"theta": theta, "columns": columns, "h": draws[:, q:]}
-        return {name: monitored[name] for name in self.labels} | kept
+        for_surface = {"theta": thetas, "columns": beta, "h": draws[:, q:]}
+        return {name: monitored[name] for name in self.labels} | for_surface
 
     def tune(self, states: list[State], draws: Trace, finished: int) -> list[State]:
+        next_round = finished + 1
         # The early draws of the first rounds are still on their way to the posterior.
         skipped = draws["theta"].shape[1] // 3 if finished < ROUGH_ROUNDS else 0
         thetas = np.concatenate(draws["theta"][:, skipped:])
         proposals = fit_proposals(self.density, self._correlation, thetas)
-        if self.found is not None and finished + 1 >= ROUGH_ROUNDS:
-            thetas = np.vstack([thetas, self.found])
-        route = states[0].route
-        working, guess = route.working, None
-        if latents := [state.latent for state in states if state.latent is not None]:
+        if self.earlier_states is not None and next_round >= ROUGH_ROUNDS:
+            thetas = np.vstack([thetas, self.earlier_states])
+
+        earlier = states[0].solvers
+        working = earlier.working
+        latents = [state.latent for state in states if state.latent is not None]
+        if latents:
             working = refit_pseudo_data(working, latents)
-            guess = float(np.median(draws.get("subject_variance", 1.0)))
-            thetas[:, -1] = guess
-        count = evaluations(proposals, self.density, thetas)
-        arguments = (working, thetas, self.density.lowest)
-        if finished + 1 < ROUGH_ROUNDS:
-            route = routing.rough_route(*arguments, route.growth, count)
+            # The working model's lambda_subject is not sampled, and only follows the true one.
+            variance = float(np.median(draws.get("subject_variance", 1.0)))
+            thetas[:, LAMBDA_SUBJECT] = variance
+            states = [_with_working_variance(state, variance) for state in states]
+
+        lowest_r = self.density.lowest
+        evaluations = evaluations_per_sweep(proposals, self.density, thetas)
+        if next_round < ROUGH_ROUNDS:
+            growth = earlier.basis.growth
+            solvers = rough_pair(
+                working, thetas, lowest_r=lowest_r, growth=growth, evaluations=evaluations
+            )
         else:
             # Only the last choice must meet the aim, and earlier states are wilder than its own.
-            last = finished + 1 == len(self.rounds)
-            aim = self.aim if last or self.found is not None else 2 * self.aim
-            route = routing.corrected_route(*arguments, route, count, aim)
-        return [_rerouted(state, route, proposals, guess) for state in states]
+            strict = next_round == len(self.rounds) or self.earlier_states is not None
+            aim = self.aim if strict else 2 * self.aim
+            solvers = checked_pair(
+                working, thetas, earlier, lowest_r=lowest_r, evaluations=evaluations, aim=aim
+            )
+        return [_next_stage(state, solvers, proposals) for state in states]
 
     def adopt(self, states: list[State], rng: np.random.Generator) -> State | None:
-        state, working = states[0], self.model.working
-        earlier = state.route.working
+        state = states[0]
+        working = self.data.working
+        earlier = state.solvers.working
         alike = earlier.z.shape == working.z.shape and len(earlier.subject) == len(working.subject)
-        if not alike or self.found is not None:
+        if not alike or self.earlier_states is not None:
             return None
         if state.latent is not None:
             # The rows are the same people, so their pseudo-observations still suit them.
-            border = np.vstack([working.border[:-1], earlier.border[-1]])
-            working = working._replace(weights=earlier.weights, border=border)
-        route = state.route.carried(working)
-        if route is None:
+            working = working.with_observations(earlier.y, earlier.weights)
+        solvers = state.solvers.carried_to(working)
+        if solvers is None:
             thetas = np.vstack([one.visited for one in states])
-            count = evaluations(state.proposals, self.density, thetas)
-            arguments = (working, thetas, self.density.lowest, state.route, count)
-            route = routing.corrected_route(*arguments, self.aim)
-        return _rerouted(state, route, state.proposals, state.theta[-1])
+            solvers = checked_pair(
+                working,
+                thetas,
+                state.solvers,
+                lowest_r=self.density.lowest,
+                evaluations=evaluations_per_sweep(state.proposals, self.density, thetas),
+                aim=self.aim,
+            )
+        return _next_stage(state, solvers, state.proposals)
 
-    def conclude(self, states: list[State]) -> Trace:
-        route = states[0].route
-        if route.fine == DENSE:
-            return {}
-        visited = spaced(np.vstack([s.visited for s in states]), routing.CHECKED_STATES)
-        holder = vars(route.terms) if route.pivots is None else {"pivots": route.pivots}
-        return {"error": np.array(route.error(visited)), **holder}
+    def report(self, states: list[State]) -> SolverReport:
+        target = states[0].solvers.target
+        visited = evenly_spaced(np.vstack([state.visited for state in states]), CHECKED_STATES)
+        return SolverReport(target.surface_builder(), solver_error(target, visited))
 
     def refined(self, posterior: Posterior) -> Self | None:
         """The chains may find states that warm-up did not. A second run's basis allows for them."""
-        error = approximation_error(posterior)
-        if error is None or error <= ERROR_LIMIT:
+        report: SolverReport = posterior.report
+        if report.error is None or report.error <= ERROR_LIMIT:
             return None
         finer = copy.copy(self)
-        finer.found = posterior.pooled("theta", 500)
+        finer.earlier_states = posterior.pooled("theta", 500)
         finer.aim = self.aim / 3
         return finer
 
 
-def approximation_error(posterior: Posterior) -> float | None:
-    """The SD of the log-likelihood's error. None where it is exact."""
-    return float(posterior.draws["error"]) if "error" in posterior.draws else None
+def _with_working_variance(state: State, variance: float) -> State:
+    theta = state.theta.copy()
+    theta[LAMBDA_SUBJECT] = variance
+    return replace(state, theta=theta)
 
 
-def _rerouted(state: State, route: Route, proposals: Proposals, guess: float | None) -> State:
-    theta, latent = state.theta, state.latent
-    if latent is not None:
-        theta = np.r_[theta[:-1], guess]
-        latent = replace(latent, noise=np.empty(0), totals=np.zeros_like(latent.totals), count=0)
-    return State(theta, route, proposals, latent, state.visited[:0], state.stage + 1)
+def _next_stage(state: State, solvers: SolverPair, proposals: Proposals) -> State:
+    latent = None if state.latent is None else state.latent.restarted()
+    return State(state.theta, solvers, proposals, latent, state.visited[:0], state.stage + 1)

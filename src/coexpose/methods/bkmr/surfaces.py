@@ -80,7 +80,9 @@ def _draw_paths(
     seen: Observations, pairs: int, seed: int, state: int
 ) -> tuple[Array, Array, Array]:
     """One state's part of the frequencies, heights and weights."""
-    r, variance, sigma = seen.r[state], seen.variances[state], seen.sigmas[state]
+    r = seen.r[state]
+    variance = seen.variances[state]
+    sigma = seen.sigmas[state]
     subject_variance = seen.subject_variances[state]
     rng = stream(seed, *streams.SURFACE, state)
     frequencies = (np.sqrt(2 * r) * rng.standard_normal((FEATURES // 2, len(r)))).T[r > 0]

@@ -1,6 +1,8 @@
 """Metropolis-Hastings moves on theta.
 
-A sweep plays a shuffled deck of moves, which makes it reversible, as delayed acceptance needs.
+A sweep makes a fixed list of moves in a random order. Such a random-permutation scan is
+reversible, as delayed acceptance needs.
+
 The data fix lambda well once r is given, so whenever r moves, log lambda moves with its regression
 on r. That map has a unit Jacobian.
 """
@@ -11,35 +13,49 @@ import numpy as np
 from numba import njit
 
 from coexpose.arrays import Array
-from coexpose.methods.bkmr.basis import Tables
 from coexpose.methods.bkmr.dense import dense_likelihood
-from coexpose.methods.bkmr.prior import Density, log_prior
-from coexpose.methods.bkmr.reduced import Sums, reduced_likelihood, select_terms
-from coexpose.methods.bkmr.working import Working
+from coexpose.methods.bkmr.parameters import LAMBDA, R
+from coexpose.methods.bkmr.prior import PriorDensity, log_prior
+from coexpose.methods.bkmr.reduced import TruncatedBasis, basis_likelihood
+from coexpose.methods.bkmr.working_model import WorkingModel
 from coexpose.storage.records import named_record
 
-FLIP, REDRAW, SWAP, SCALE, VARIANCE = range(5)
-FIRST_BIN, BIN_WIDTH, BINS = -14.0, 0.125, 184  # of x = log(r - lowest)
+# The kinds of move.
+FLIP = 0  # add or drop a group
+REDRAW = 1  # propose a group's member and its r anew
+SWAP = 2  # exchange the r of two exposures
+SCALE = 3  # multiply every r by one factor
+VARIANCE = 4  # move one lambda
+
+# The histograms from which x = log(r - lowest) is proposed.
+FIRST_BIN = -14.0
+BIN_WIDTH = 0.125
+BINS = 184
+
 LOCAL_SHARE = 0.15  # of redraws are random-walk steps, which also reach beyond the bins
-REJECT = -np.inf
+REJECT = -np.inf  # as the log of a Hastings ratio
 
 
 @named_record("bkmr.Proposals")
 class Proposals(NamedTuple):
-    deck: Array  # (moves, 2) the kind of move, and its group or which lambda
+    kinds: Array  # (moves,) of a sweep
+    operands: Array  # (moves,) each one's group, or which lambda it moves
     members: Array  # (groups, p) the chance of proposing each exposure for a group
-    flips: Array  # (groups, 2) the chance of trying to add it when out, and to drop it when in
+    add: Array  # (groups,) the chance of trying to add it when it is out
+    drop: Array  # (groups,) and to drop it when it is in
     bins: Array  # (p, BINS) the chance of each bin of x
     steps: Array  # (p,) typical spread of x
     partners: Array  # (p, p) the chance of each partner in a swap
     regression: Array  # (2p + 2,) of log lambda on `describe_state`
-    residuals: Array  # (2, 2) centre and spread of each log lambda, about the regression
+    centres: Array  # (2,) of each log lambda, about the regression
+    spreads: Array  # (2,)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def describe_state(theta: Array, out: Array) -> None:
     """Each exposure's indicator and log r; whether any is in, and the log of their sum."""
-    p, total = len(theta) - 2, 0.0
+    p = len(theta[R])
+    total = 0.0
     for j in range(p):
         out[j] = theta[j] > 0
         out[p + j] = np.log(theta[j] / 0.03) if theta[j] > 0 else 0.0
@@ -59,17 +75,19 @@ def _expected_log_lambda(proposals: Proposals, theta: Array, scratch: Array) -> 
 
 @njit(cache=True, nogil=True)
 def _pick(rng: np.random.Generator, chances: Array) -> int:
-    left, last = rng.random(), 0
+    left = rng.random()
+    last = 0
     for k in range(len(chances)):
         if chances[k] > 0:
-            left, last = left - chances[k], k
+            left = left - chances[k]
+            last = k
             if left < 0:
                 break
     return last
 
 
 @njit(cache=True, nogil=True)
-def _member(density: Density, theta: Array, group: int) -> int:
+def _member(density: PriorDensity, theta: Array, group: int) -> int:
     """The group's exposure that is in, or -1."""
     for j in range(len(density.group)):
         if density.group[j] == group and theta[j] > 0:
@@ -78,7 +96,7 @@ def _member(density: Density, theta: Array, group: int) -> int:
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _log_chance(density: Density, proposals: Proposals, theta: Array, j: int) -> float:
+def _log_chance(density: PriorDensity, proposals: Proposals, theta: Array, j: int) -> float:
     """The density with which `_enter` proposes exposure j at its r."""
     at = (np.log(theta[j] - density.lowest) - FIRST_BIN) / BIN_WIDTH
     if not 0 <= at < BINS:
@@ -88,8 +106,9 @@ def _log_chance(density: Density, proposals: Proposals, theta: Array, j: int) ->
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _enter(
-    rng: np.random.Generator, density: Density, proposals: Proposals, theta: Array, group: int
+    rng: np.random.Generator, density: PriorDensity, proposals: Proposals, theta: Array, group: int
 ) -> float:
+    """Bring in one of the group's exposures, and return the log density of that proposal."""
     j = _pick(rng, proposals.members[group])
     x = FIRST_BIN + BIN_WIDTH * (_pick(rng, proposals.bins[j]) + rng.random())
     theta[j] = density.lowest + np.exp(x)
@@ -97,9 +116,12 @@ def _enter(
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _swap(rng: np.random.Generator, density: Density, proposals: Proposals, theta: Array) -> float:
+def _swap(
+    rng: np.random.Generator, density: PriorDensity, proposals: Proposals, theta: Array
+) -> float:
     """Exchange the r of an exposure that is in with that of a correlated one."""
-    j, seen = -1, 0
+    j = -1
+    seen = 0
     for k in range(len(density.group)):
         if theta[k] > 0:
             seen += 1
@@ -116,20 +138,24 @@ def _swap(rng: np.random.Generator, density: Density, proposals: Proposals, thet
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _move_kernel(
-    rng: np.random.Generator, density: Density, proposals: Proposals, theta: Array, card: int
+    rng: np.random.Generator, density: PriorDensity, proposals: Proposals, theta: Array, move: int
 ) -> float:
     """Change r in place, and return the log of the Hastings ratio."""
-    kind, group = proposals.deck[card, 0], proposals.deck[card, 1]
+    kind = proposals.kinds[move]
+    group = proposals.operands[move]
     if kind == SWAP:
         return _swap(rng, density, proposals, theta)
     if kind == SCALE:
-        factor, ratio = np.exp(0.7 * rng.standard_normal()), REJECT
+        factor = np.exp(0.7 * rng.standard_normal())
+        ratio = REJECT
         for j in range(len(density.group)):
             if theta[j] > 0:
-                theta[j], ratio = density.lowest + (theta[j] - density.lowest) * factor, 0.0
+                theta[j] = density.lowest + (theta[j] - density.lowest) * factor
+                ratio = 0.0
         return ratio
     j = _member(density, theta, group)
-    add, drop = proposals.flips[group, 0], proposals.flips[group, 1]
+    add = proposals.add[group]
+    drop = proposals.drop[group]
     if j < 0:
         if kind == REDRAW or rng.random() > add:
             return REJECT
@@ -150,9 +176,9 @@ def _move_variance(
     rng: np.random.Generator, proposals: Proposals, theta: Array, which: int, expected: float
 ) -> float:
     """Change one lambda in place: by a short step, or a draw from a logistic distribution."""
-    at = len(theta) - 2 + which
-    centre = proposals.residuals[which, 0] + (expected if which == 0 else 0.0)
-    spread = 0.62 * proposals.residuals[which, 1]
+    at = LAMBDA + which
+    centre = proposals.centres[which] + (expected if which == 0 else 0.0)
+    spread = 0.62 * proposals.spreads[which]
     chance = rng.random()
     fresh = np.log(chance / (1 - chance))
     if rng.random() < LOCAL_SHARE:
@@ -164,23 +190,28 @@ def _move_variance(
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def log_likelihood(
-    working: Working, tables: Tables, sums: Sums, least: float, theta: Array
-) -> float:
-    """In the terms whose variance exceeds `least`; exact if that is zero."""
-    if least == 0:
+def _log_likelihood(working: WorkingModel, basis: TruncatedBasis | None, theta: Array) -> float:
+    # Numba decides this from the argument's type, and compiles only the branch that is taken.
+    if basis is None:
         return dense_likelihood(working, theta)[0]
-    return reduced_likelihood(working, sums, select_terms(tables, theta, least), theta[-1])[0]
+    return basis_likelihood(working, basis, theta)
+
+
+@njit(cache=True, nogil=True)
+def _shuffle(rng: np.random.Generator, order: Array) -> None:
+    """Fill `order` with a random permutation, by the inside-out Fisher-Yates shuffle."""
+    for k in range(len(order)):
+        other = int(rng.random() * (k + 1))
+        order[k] = order[other]
+        order[other] = k
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def walk(
+def sweep(
     rng: np.random.Generator,
-    working: Working,
-    tables: Tables,
-    sums: Sums,
-    least: float,
-    density: Density,
+    working: WorkingModel,
+    basis: TruncatedBasis | None,
+    density: PriorDensity,
     proposals: Proposals,
     theta: Array,
     value: float,
@@ -188,36 +219,38 @@ def walk(
 ) -> float:
     """Move `theta`, whose log-likelihood is `value`, in place, and return its new one.
 
-    A fraction of a sweep plays so much of a shuffled deck.
+    The likelihood is in the `basis` if there is one, and otherwise exact. A fraction of a sweep
+    makes that share of its moves.
     """
-    p, cards = len(density.group), len(proposals.deck)
-    order, trial, scratch = np.empty(cards, np.int64), np.empty(p + 2), np.empty(2 * p + 2)
+    per_sweep = len(proposals.kinds)
+    order = np.empty(per_sweep, np.int64)
+    trial = np.empty(len(theta))
+    scratch = np.empty(len(proposals.regression))
     prior = log_prior(density, theta)
     expected = _expected_log_lambda(proposals, theta, scratch)
-    moves = int(np.ceil(sweeps * cards))
-    for played in range(0, moves, cards):
-        for card in range(cards):
-            other = int(rng.random() * (card + 1))
-            order[card] = order[other]
-            order[other] = card
-        for position in range(min(cards, moves - played)):
-            card = order[position]
-            for j in range(p + 2):
+    total = int(np.ceil(sweeps * per_sweep))
+    for made in range(0, total, per_sweep):
+        _shuffle(rng, order)
+        for position in range(min(per_sweep, total - made)):
+            move = order[position]
+            for j in range(len(theta)):
                 trial[j] = theta[j]
-            if proposals.deck[card, 0] == VARIANCE:
-                ratio = _move_variance(rng, proposals, trial, proposals.deck[card, 1], expected)
+            if proposals.kinds[move] == VARIANCE:
+                ratio = _move_variance(rng, proposals, trial, proposals.operands[move], expected)
             else:
-                ratio = _move_kernel(rng, density, proposals, trial, card)
+                ratio = _move_kernel(rng, density, proposals, trial, move)
             if not np.isfinite(ratio):
                 continue
             trial_expected = _expected_log_lambda(proposals, trial, scratch)
-            trial[p] *= np.exp(trial_expected - expected)
+            trial[LAMBDA] *= np.exp(trial_expected - expected)
             trial_prior = log_prior(density, trial)
             if not np.isfinite(trial_prior):
                 continue
-            trial_value = log_likelihood(working, tables, sums, least, trial)
+            trial_value = _log_likelihood(working, basis, trial)
             if np.log(rng.random()) < trial_value + trial_prior - value - prior + ratio:
-                for j in range(p + 2):
+                for j in range(len(theta)):
                     theta[j] = trial[j]
-                value, prior, expected = trial_value, trial_prior, trial_expected
+                value = trial_value
+                prior = trial_prior
+                expected = trial_expected
     return value

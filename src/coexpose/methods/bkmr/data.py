@@ -10,7 +10,7 @@ from coexpose.arrays import Array
 from coexpose.data.cohort import Cohort
 from coexpose.errors import InputError
 from coexpose.methods.bkmr.prior import BkmrPrior
-from coexpose.methods.bkmr.working import Working, with_pseudo_data
+from coexpose.methods.bkmr.working_model import WorkingModel, with_pseudo_data
 from coexpose.numerics import penalised
 from coexpose.numerics.families import Family
 from coexpose.numerics.families.probit import Probit
@@ -18,15 +18,15 @@ from coexpose.regression.models import family_of, named_errors, row_options, ter
 
 
 @dataclass(frozen=True)
-class Model:
+class BkmrData:
     """The working model's columns are orthonormal, and a Gaussian y is their scaled residual."""
 
-    working: Working
+    working: WorkingModel
     family: Family | None  # None for a Gaussian outcome
     scale: float  # the unit of y
-    origin: Array  # (terms + 1,)
-    directions: Array  # (q, terms + 1)
-    subject_prior: Array  # shape and rate
+    origin: Array  # (terms + 1,) the intercept and coefficients where beta is zero
+    directions: Array  # (q, terms + 1) their change with each entry of beta
+    subject_prior: Array  # the shape and rate of the gamma prior of the intercepts' variance
 
     def linear(self, beta: Array) -> Array:
         """The intercept and the covariates' coefficients, from the columns' `beta`."""
@@ -37,39 +37,46 @@ def likelihood_of(cohort: Cohort, *, probit: bool) -> Family:
     return Probit(cohort.y, **row_options(cohort)) if probit else family_of(cohort)
 
 
-def model_of(cohort: Cohort, prior: BkmrPrior, precision: Array | None, *, probit: bool) -> Model:
+def data_of(cohort: Cohort, prior: BkmrPrior, precision: Array | None, *, probit: bool) -> BkmrData:
     family = weighted(likelihood_of(cohort, probit=probit), precision)
     eta = _without_exposures(cohort, family)
     # A Cox model has no level, but its working model needs one.
     level = prior.intercept or cohort.family == "survival"
     columns, directions = _orthonormal(cohort.x, family.weights, level=level)
-    origin, scale, y = np.zeros(len(cohort.terms) + 1), 1.0, np.zeros(cohort.n)
+    origin = np.zeros(len(cohort.terms) + 1)
+    scale = 1.0
+    y = np.zeros(cohort.n)
     gaussian = cohort.family == "gaussian"
-    shape = rate = 0.0
+    shape = 0.0
+    rate = 0.0
     if gaussian:
         y = cohort.y - family.offset
         fitted = columns @ (family.weights * y) / family.n
-        origin, y = fitted @ directions, y - fitted @ columns
+        origin = fitted @ directions
+        y = y - fitted @ columns
         freedom = family.n - len(columns)
         if prior.scale_outcome:
             scale = float(np.sqrt(family.weights @ y**2 / freedom))
-        shape, rate = prior.residual_precision[0] + freedom / 2, prior.residual_precision[1]
-    working = Working(
-        np.ascontiguousarray(cohort.z.T),
-        family.weights,
-        np.ascontiguousarray(np.vstack([columns, y / scale])),
-        _subjects(cohort),
-        float(shape),
-        float(rate),
+        shape, rate = prior.residual_precision
+        shape += freedom / 2
+    working = WorkingModel(
+        z=np.ascontiguousarray(cohort.z.T),
+        weights=family.weights,
+        augmented=np.ascontiguousarray(np.vstack([columns, y / scale])),
+        subject=_subjects(cohort),
+        gaussian=gaussian,
+        shape=float(shape),
+        rate=float(rate),
     )
     subject_prior = np.array(prior.subject_variance, float)
     if gaussian:
-        return Model(working, None, scale, origin, scale * directions, subject_prior)
+        return BkmrData(working, None, scale, origin, scale * directions, subject_prior)
     start = family.initial()
     at = family.expand(eta if start is None else start)
     working = with_pseudo_data(working, at.eta, at.score, at.curvature)
-    directions[:, 0] *= family.has_intercept
-    return Model(working, family, scale, origin, directions, subject_prior)
+    if not family.has_intercept:
+        directions[:, 0] = 0.0
+    return BkmrData(working, family, scale, origin, directions, subject_prior)
 
 
 def _without_exposures(cohort: Cohort, family: Family) -> Array:
@@ -89,10 +96,11 @@ def _without_exposures(cohort: Cohort, family: Family) -> Array:
 
 def _orthonormal(x: Array, weights: Array, *, level: bool) -> tuple[Array, Array]:
     """(q, n) columns that span `x`, and each one's (q, terms + 1) coefficients."""
-    full = np.column_stack([np.ones(len(x)), x])[:, 1 - level :]
+    dropped = 0 if level else 1
+    full = np.column_stack([np.ones(len(x)), x])[:, dropped:]
     factor = np.linalg.qr(full * np.sqrt(weights / weights.sum())[:, None], "r")
     inverse = linalg.solve_triangular(factor, np.eye(len(factor))).T
-    return inverse @ full.T, np.pad(inverse, ((0, 0), (1 - level, 0)))
+    return inverse @ full.T, np.pad(inverse, ((0, 0), (dropped, 0)))
 
 
 def _subjects(cohort: Cohort) -> Array:
