@@ -21,19 +21,48 @@ Selection = Literal["component", "hierarchical", "none"]
 
 @record("bkmr.Prior")
 class BkmrPrior:
-    """Pairs are (a, b) of a beta distribution, or the shape and rate of a gamma."""
+    """The priors of `cx.bkmr`. Each gamma distribution is a pair, (shape, rate).
 
-    inclusion: tuple[float, float] | None = None  # left out, Beta(1, exposures or groups)
+    The kernel is exp(-sum of r_j (z_j - z'_j)^2), in standardised exposures z. An exposure that is
+    out of the model has r_j = 0. One that is in has r_j from the slab, and a larger r_j lets the
+    response bend more sharply.
+
+    Args:
+        inclusion: (a, b) of the beta prior on the rate at which exposures, or groups, are in the
+            model. Left out, Beta(1, their number), which expects about one of them.
+        slab: The prior of a nonzero r. "inverse-uniform" makes 1 / r uniform up to `slab_limit`,
+            "uniform" makes r itself so, and "gamma" uses `slab_gamma`.
+        slab_limit: The upper limit of either uniform slab, from 0.01 to 1,000,000.
+        slab_gamma: The gamma prior of r, where `slab="gamma"`.
+        kernel_variance: The gamma prior of lambda, the variance of the exposures' response
+            relative to the residual variance. That is 1 unless the outcome is continuous.
+        subject_variance: The gamma prior of the random intercepts' variance, relative to the
+            residual variance. It applies to a study with a `subject`.
+        residual_precision: The gamma prior of 1 / the residual variance, for a continuous outcome.
+        intercept: Whether the model has an intercept, whose prior is flat.
+        scale_outcome: Whether to divide a continuous outcome by its residual SD given the
+            covariates, so that results do not depend on its units.
+        largest_r: Where the inverse-uniform slab ends for a binary or survival outcome, or None
+            for no end. At a far larger r the response is noise at each row, which those outcomes
+            cannot tell from a change in the scale of every coefficient. It is ignored unless it
+            exceeds 2 / `slab_limit`.
+
+    Example:
+        >>> metals = ["lead", "cadmium", "selenium"]
+        >>> study = cx.Study(cx.demo_cohort(), "sbp", metals, ["age", "sex"], log=metals)
+        >>> prior = cx.BkmrPrior(inclusion=(1, 1), slab="gamma", slab_gamma=(1, 2))
+        >>> table = cx.bkmr(study, prior=prior, seed=1).importance()
+    """
+
+    inclusion: tuple[float, float] | None = None
     slab: Literal["inverse-uniform", "uniform", "gamma"] = "inverse-uniform"
-    slab_limit: float = 100.0  # 1/r, or r, is uniform up to this
+    slab_limit: float = 100.0
     slab_gamma: tuple[float, float] = (1.0, 0.2)
-    kernel_variance: tuple[float, float] = (1.0, 0.1)  # lambda, relative to the residual variance
-    subject_variance: tuple[float, float] = (1.0, 0.1)  # likewise
+    kernel_variance: tuple[float, float] = (1.0, 0.1)
+    subject_variance: tuple[float, float] = (1.0, 0.1)
     residual_precision: tuple[float, float] = (0.001, 0.001)
     intercept: bool = True
-    scale_outcome: bool = True  # by its residual SD given the covariates
-    # Of the inverse-uniform slab, for binary and survival outcomes. At a far larger r, h is noise
-    # at each row, which those cannot tell from a change in the scale of every coefficient.
+    scale_outcome: bool = True
     largest_r: float | None = 10.0
 
     def __post_init__(self) -> None:
