@@ -27,6 +27,14 @@ SWAP = 2  # exchange the r of two exposures
 SCALE = 3  # multiply every r by one factor
 VARIANCE = 4  # move one lambda
 
+# The columns of the arrays in `Proposals`.
+KIND = 0
+OPERAND = 1
+ADD = 0
+DROP = 1
+CENTRE = 0
+SPREAD = 1
+
 # The histograms from which x = log(r - lowest) is proposed.
 FIRST_BIN = -14.0
 BIN_WIDTH = 0.125
@@ -38,17 +46,16 @@ REJECT = -np.inf  # as the log of a Hastings ratio
 
 @named_record("bkmr.Proposals")
 class Proposals(NamedTuple):
-    kinds: Array  # (moves,) of a sweep
-    operands: Array  # (moves,) each one's group, or which lambda it moves
+    """Related columns share an array, since compiled code counts references to every one."""
+
+    moves: Array  # (moves, 2) of a sweep: the KIND, and the OPERAND, a group or which lambda
     members: Array  # (groups, p) the chance of proposing each exposure for a group
-    add: Array  # (groups,) the chance of trying to add it when it is out
-    drop: Array  # (groups,) and to drop it when it is in
+    flips: Array  # (groups, 2) the chance of trying to ADD it when out, and to DROP it when in
     bins: Array  # (p, BINS) the chance of each bin of x
     steps: Array  # (p,) typical spread of x
     partners: Array  # (p, p) the chance of each partner in a swap
     regression: Array  # (2p + 2,) of log lambda on `describe_state`
-    centres: Array  # (2,) of each log lambda, about the regression
-    spreads: Array  # (2,)
+    residuals: Array  # (2, 2) the CENTRE and SPREAD of each log lambda, about the regression
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -141,8 +148,8 @@ def _move_kernel(
     rng: np.random.Generator, density: PriorDensity, proposals: Proposals, theta: Array, move: int
 ) -> float:
     """Change r in place, and return the log of the Hastings ratio."""
-    kind = proposals.kinds[move]
-    group = proposals.operands[move]
+    kind = proposals.moves[move, KIND]
+    group = proposals.moves[move, OPERAND]
     if kind == SWAP:
         return _swap(rng, density, proposals, theta)
     if kind == SCALE:
@@ -154,8 +161,8 @@ def _move_kernel(
                 ratio = 0.0
         return ratio
     j = _member(density, theta, group)
-    add = proposals.add[group]
-    drop = proposals.drop[group]
+    add = proposals.flips[group, ADD]
+    drop = proposals.flips[group, DROP]
     if j < 0:
         if kind == REDRAW or rng.random() > add:
             return REJECT
@@ -177,8 +184,8 @@ def _move_variance(
 ) -> float:
     """Change one lambda in place: by a short step, or a draw from a logistic distribution."""
     at = LAMBDA + which
-    centre = proposals.centres[which] + (expected if which == 0 else 0.0)
-    spread = 0.62 * proposals.spreads[which]
+    centre = proposals.residuals[which, CENTRE] + (expected if which == 0 else 0.0)
+    spread = 0.62 * proposals.residuals[which, SPREAD]
     chance = rng.random()
     fresh = np.log(chance / (1 - chance))
     if rng.random() < LOCAL_SHARE:
@@ -187,14 +194,6 @@ def _move_variance(
     old = (np.log(theta[at]) - centre) / spread
     theta[at] = np.exp(centre + spread * fresh)
     return 2 * (np.log(np.cosh(fresh / 2)) - np.log(np.cosh(old / 2)))
-
-
-@njit(cache=True, nogil=True, error_model="numpy")
-def _log_likelihood(working: WorkingModel, basis: TruncatedBasis | None, theta: Array) -> float:
-    # Numba decides this from the argument's type, and compiles only the branch that is taken.
-    if basis is None:
-        return dense_likelihood(working, theta)[0]
-    return basis_likelihood(working, basis, theta)
 
 
 @njit(cache=True, nogil=True)
@@ -222,7 +221,7 @@ def sweep(
     The likelihood is in the `basis` if there is one, and otherwise exact. A fraction of a sweep
     makes that share of its moves.
     """
-    per_sweep = len(proposals.kinds)
+    per_sweep = len(proposals.moves)
     order = np.empty(per_sweep, np.int64)
     trial = np.empty(len(theta))
     scratch = np.empty(len(proposals.regression))
@@ -235,8 +234,10 @@ def sweep(
             move = order[position]
             for j in range(len(theta)):
                 trial[j] = theta[j]
-            if proposals.kinds[move] == VARIANCE:
-                ratio = _move_variance(rng, proposals, trial, proposals.operands[move], expected)
+            if proposals.moves[move, KIND] == VARIANCE:
+                ratio = _move_variance(
+                    rng, proposals, trial, proposals.moves[move, OPERAND], expected
+                )
             else:
                 ratio = _move_kernel(rng, density, proposals, trial, move)
             if not np.isfinite(ratio):
@@ -246,7 +247,11 @@ def sweep(
             trial_prior = log_prior(density, trial)
             if not np.isfinite(trial_prior):
                 continue
-            trial_value = _log_likelihood(working, basis, trial)
+            # Numba decides this from the argument's type, and compiles only the branch taken.
+            if basis is None:
+                trial_value = dense_likelihood(working, trial)[0]
+            else:
+                trial_value = basis_likelihood(working, basis, trial)
             if np.log(rng.random()) < trial_value + trial_prior - value - prior + ratio:
                 for j in range(len(theta)):
                     theta[j] = trial[j]

@@ -29,32 +29,32 @@ def fit_proposals(density: PriorDensity, correlation: Array, draws: Array) -> Pr
     for j, column in enumerate(r.T):
         bins[j], steps[j] = _histogram(np.log(column[column > 0] - density.lowest), vague)
 
-    kinds, operands = _list_moves(density, belongs.sum(axis=1), included)
+    add = group_included / (1 - group_included)
+    drop = (1 - group_included) / group_included
     partners = (correlation**4 + 0.02) * (included + 0.1) * (1 - np.eye(p)) + 1e-300
     regression, centres, spreads = _regress_variances(draws, len(density.variances))
     return Proposals(
-        kinds=kinds,
-        operands=operands,
+        moves=_list_moves(density, belongs.sum(axis=1), included),
         members=_shares(belongs * (counts + 1.0)) * 0.8 + _shares(belongs * 1.0) * 0.2,
-        add=(group_included / (1 - group_included)).clip(LEAST_FLIP, 1),
-        drop=((1 - group_included) / group_included).clip(LEAST_FLIP, 1),
+        flips=np.column_stack([add, drop]).clip(LEAST_FLIP, 1),
         bins=bins,
         steps=steps,
         partners=_shares(partners),
         regression=regression,
-        centres=centres,
-        spreads=spreads,
+        residuals=np.column_stack([centres, spreads]),
     )
 
 
 def evaluations_per_sweep(proposals: Proposals, density: PriorDensity, draws: Array) -> float:
     """About how many likelihoods a sweep computes. A move that is not tried needs none."""
     included = np.bincount(density.group, (draws[:, R] > 0).mean(axis=0))
-    flipped = (1 - included) * proposals.add + included * proposals.drop
-    is_flip = proposals.kinds == moves.FLIP
-    is_redraw = proposals.kinds == moves.REDRAW
-    flips = flipped[proposals.operands[is_flip]].sum()
-    redraws = included[proposals.operands[is_redraw]].sum()
+    add, drop = proposals.flips.T
+    kinds, operands = proposals.moves.T
+    flipped = (1 - included) * add + included * drop
+    is_flip = kinds == moves.FLIP
+    is_redraw = kinds == moves.REDRAW
+    flips = flipped[operands[is_flip]].sum()
+    redraws = included[operands[is_redraw]].sum()
     others = (~is_flip & ~is_redraw).sum()
     return float(flips + redraws + others)
 
@@ -73,7 +73,7 @@ def _histogram(x: Array, vague: Array) -> tuple[Array, float]:
     return (1 - share) * _shares(smooth.sum(axis=0)) + share * vague, spread
 
 
-def _list_moves(density: PriorDensity, sizes: Array, included: Array) -> tuple[Array, Array]:
+def _list_moves(density: PriorDensity, sizes: Array, included: Array) -> Array:
     """The kind and the operand of each move of a sweep."""
     listed = [(moves.SCALE, 0)]
     for _ in range(2):
@@ -87,9 +87,7 @@ def _list_moves(density: PriorDensity, sizes: Array, included: Array) -> tuple[A
         # Swaps help as far as it is uncertain which exposures are in.
         swaps = int(np.ceil((included * (1 - included)).sum()))
         listed += [(moves.SWAP, 0)] * swaps
-    kinds = np.array([kind for kind, _ in listed], np.int64)
-    operands = np.array([operand for _, operand in listed], np.int64)
-    return kinds, operands
+    return np.array(listed, np.int64)
 
 
 def _regress_variances(draws: Array, sampled: int) -> tuple[Array, Array, Array]:

@@ -269,7 +269,7 @@ def reduced_likelihood(
     return integrate_coefficients(working, matrix) - log_determinant / 2, matrix
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True, error_model="numpy", inline="always")
 def basis_likelihood(working: WorkingModel, basis: TruncatedBasis, theta: Array) -> float:
     """The log-likelihood in the terms that matter at `theta`."""
     selected = select_terms(basis.tables, theta, basis.cutoff)

@@ -127,7 +127,7 @@ class BasisSolver(Surrogate):
     basis: Basis
     cutoff: float  # in each state, terms of less prior variance than this are left out
 
-    @property
+    @cached_property
     def truncated_basis(self) -> TruncatedBasis:
         return TruncatedBasis(self.basis.tables, self.basis.products, self.cutoff)
 
