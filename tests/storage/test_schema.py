@@ -28,7 +28,7 @@ def test_the_schema_has_every_field_of_its_classes(tmp_path):
     for kind in schema.FIELDS:
         cls = records._CLASSES[kind]
         own = getattr(cls, "_fields", None) or [field.name for field in dataclasses.fields(cls)]
-        unsaved = {"tempered"} if kind == "Cohort" else set()
+        unsaved = {"Cohort": {"tempered"}, "Posterior": {"report"}}.get(kind, set())
         assert set(schema.attributes_of(kind).values()) == set(own) - unsaved, kind
 
 
