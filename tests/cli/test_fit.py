@@ -154,12 +154,18 @@ def test_all_leaves_out_the_methods_that_refuse(run, stand_in, all_means):
     assert run(f"fit {STUDY} --method all --quantile 2").err.startswith("Error: quantile")
 
 
-def test_all_leaves_out_a_method_that_refuses_only_as_it_runs(run, stand_in, all_means):
-    all_means("npb", "linear")
-    stand_in("npb", fail(cx.InputError("no")))
-    done = run(f"fit {STUDY} --method all --folds 0 --out out")
-    assert (done.status, done.err) == (0, "Leaving out npb: no\n")
-    assert cx.load("out/compare.nc").unsuited == {"npb": "no"}
+@pytest.mark.parametrize("fault", ["--q 500", "--exposures lead twin"])
+def test_with_imputation_too_a_refusal_comes_before_any_sampling(run, stand_in, fault):
+    data = cx.demo_cohort(150)
+    data.loc[:9, "age"] = None
+    data.assign(twin=2 * data["cadmium"], lead=data["cadmium"]).to_csv("blanks.csv", index=False)
+    sampled = []
+    stand_in("bkmr", sampled.append)
+    roles = "--outcome sbp --covariates age --missing impute --imputations 2"
+    exposures = "" if "--exposures" in fault else "--exposures lead"
+    done = run(f"fit blanks.csv {roles} {exposures} --method bkmr qgcomp {fault} --out out")
+    assert (done.status, sampled) == (2, [])
+    assert not Path("out/report.html").exists()
 
 
 def test_every_option_of_a_method_is_on_the_command_line(run):

@@ -72,6 +72,12 @@ def test_folds_keep_sampling_units_whole(people):
     assert all(not {*fold.held.psu.values} & {*fold.training.psu.values} for fold in folds)
 
 
+def test_disagreements_are_by_outcome(people):
+    both = study(people.assign(other=-people["y"]), ["y", "other"])
+    fit = cx.compare(both, {"linear": {}, "wqs": {"holdouts": 5}}, folds=0, seed=1)
+    assert f"other: {fit['other'].disagreements()[0]}" in fit.disagreements()
+
+
 def test_a_failure_loses_no_other_method(people, monkeypatch):
     def broken(*_, **__):
         raise RuntimeError("secret")

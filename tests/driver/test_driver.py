@@ -129,5 +129,9 @@ def test_a_composite_has_its_members_tables_and_none_of_one_copys_numbers(data):
     assert "central range" in fit.weights.__doc__
     assert not hasattr(fit["f"], "mean_weights")
     assert not hasattr(fit["f"], "estimate")
+    assert list(inspect.signature(fit.weights).parameters) == ["level"]
+    pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(fit.weights))(), fit.weights())
+    one = fit["f"].copies[0]
+    pd.testing.assert_frame_equal(type(one).weights(one), one.weights())
     for other in (pickle.loads(pickle.dumps(fit)), copy.deepcopy(fit)):
         pd.testing.assert_frame_equal(other.weights(), fit.weights())

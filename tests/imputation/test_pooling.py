@@ -113,6 +113,16 @@ def test_later_chains_are_lengthened_until_they_pass_or_reach_the_cap(study, cop
     assert capped.copies[1].posterior.shape == (1, 1000)
 
 
+def test_copies_that_run_out_of_time_say_so(study, copies):
+    with pytest.warns(cx.ConvergenceWarning, match="`max_time` ran out"):
+        cx.npb(study, imputations=copies[:3], ess=1e6, max_time=0.6, warmup=50, seed=1)
+
+
+def test_changing_a_table_does_not_change_the_fit(sampled):
+    sampled.importance().index.name = "metal"
+    assert sampled.importance().index.name == "exposure"
+
+
 def test_one_seed_gives_one_fit_whatever_the_jobs(study, sampled):
     assert cx.npb(study, imputations=5, seed=1, jobs=2).summary() == sampled.summary()
 

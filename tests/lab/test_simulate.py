@@ -122,7 +122,7 @@ def test_a_resumed_run_fits_only_what_is_missing(study, tmp_path, monkeypatch):
 
 def test_ctrl_c_inside_a_chain_stores_no_half_fit(study, tmp_path, monkeypatch):
     asked = {"scenarios": "linear", "methods": "npbr", "replicates": 3, **QUICK}
-    whole, sample = cx.simulate(study, **asked), chains._until_converged
+    whole, sample = cx.simulate(study, **asked), chains.until_converged
 
     def interrupt_second(*arguments):
         ending = sample(*arguments)
@@ -130,7 +130,7 @@ def test_ctrl_c_inside_a_chain_stores_no_half_fit(study, tmp_path, monkeypatch):
             raise KeyboardInterrupt
         return ending
 
-    monkeypatch.setattr(chains, "_until_converged", interrupt_second)
+    monkeypatch.setattr(chains, "until_converged", interrupt_second)
     count = iter(range(99))
     with pytest.warns(cx.CoexposeWarning, match="interrupted after 1 of 3"):
         assert untimed(cx.simulate(study, **asked)).equals(untimed(whole).iloc[:1])

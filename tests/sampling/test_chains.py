@@ -66,6 +66,17 @@ def test_chains_run_until_they_have_converged():
     assert (x.mean(), x.std()) == pytest.approx((0, 1), abs=0.15)
 
 
+@pytest.mark.parametrize("first", [{"draws": 60_000}, {"ess": 100_000}])
+def test_a_resumed_run_takes_its_new_target(first, tmp_path, monkeypatch):
+    asked = {"seed": 1, "jobs": 1, "checkpoint": tmp_path / "chains"}
+    with monkeypatch.context() as patch:
+        interrupt(patch, 16)
+        assert run_chains(Autoregression(), **asked, **first).ending == "interrupted"
+    resumed = run_chains(Autoregression(), ess=50, **asked)
+    assert resumed.converged
+    assert resumed.shape[1] < 2_500
+
+
 def test_the_workers_do_not_change_the_draws():
     one, two = (run_chains(Autoregression(), seed=1, jobs=jobs).draws["x"] for jobs in (1, 2))
     np.testing.assert_array_equal(one, two)

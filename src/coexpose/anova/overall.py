@@ -3,7 +3,8 @@
 Each exposure has a floor, since any one of them may bend. Were the floors independent, their sum
 would have p times the variance of one, and so would the overall effect, however few exposures act.
 Here the sum has the variance of the acting exposures' floors if they all bent alike, plus one floor
-for an exposure that selection missed. Each exposure's own variance hardly changes.
+for an exposure that selection missed. Each exposure's own variance takes a pth part of that change:
+it falls a little where few act, and nearly doubles where all do.
 """
 
 import numpy as np

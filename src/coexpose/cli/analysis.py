@@ -3,7 +3,7 @@
 import signal
 import threading
 import traceback
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
@@ -17,8 +17,7 @@ if TYPE_CHECKING:
     from coexpose.results.fit import Fit
 
 Job = Callable[[], "Fit"]
-# From the fits, why other methods failed, and why others were left out.
-Combine = Callable[[dict[str, "Fit"], dict[str, str], dict[str, str]], "Fit"]
+Combine = Callable[[dict[str, "Fit"], dict[str, str]], "Fit"]  # from the fits and the failures
 
 
 def analyse(
@@ -28,17 +27,15 @@ def analyse(
     quiet: bool = False,
     combine: Combine | None = None,
     required: str | None = None,
-    optional: Collection[str] = (),
 ) -> int:
     """Run each method's job, save its fit at once, and report on all. Returns the exit status.
 
-    If the `required` method refuses the data, so does the command. An `optional` one is left out.
+    If the `required` method refuses the data, so does the command.
     """
     from coexpose.reporting.sections import with_members
 
     fits: dict[str, Fit] = {}
     failures: dict[str, str] = {}
-    refusals: dict[str, str] = {}
     status = 0
     for method, job in jobs.items():
         try:
@@ -60,19 +57,15 @@ def analyse(
             refused = isinstance(error, InputError)
             if not fits and (len(jobs) == 1 or (refused and method == required)):
                 raise
-            if refused and method in optional and method not in fits:
-                refusals[method] = str(error)
-                messages.say(f"Leaving out {method}: {error}")
-                continue
             failures[method] = _reported(method, error)
             status = messages.FAILED
     if not fits:
-        return status or messages.BAD_INPUT
+        return status
 
     shown = [pair for fit in fits.values() for pair in with_members(fit)]
     if combine and status != messages.INTERRUPTED:
         try:
-            comparison = combine(fits, failures, refusals)
+            comparison = combine(fits, failures)
             with _finished_first():
                 folder.save("compare", comparison)
             if not quiet:

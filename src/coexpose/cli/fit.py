@@ -1,7 +1,7 @@
 """`coexpose fit`."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from coexpose.cli import messages
 from coexpose.cli.analysis import analyse
@@ -53,17 +53,13 @@ def fit(
         raise InputError(f"No method can fit this study. linear says: {unsuited['linear']}")
     for name, why in unsuited.items():
         messages.say(f"Leaving out {name}: {why}")
+    combine = None
     if comparing:
         from coexpose.comparison.compare import FOLDS, check_folds, compared
 
         check_folds(folds := FOLDS if models.folds is None else models.folds)
-
-        def combine(fits: Any, failures: dict[str, str], refusals: dict[str, str]) -> Any:
-            return compared(study, requests, unsuited | refusals, folds, fits, failures, **common)
-
-        optional = [name for name in jobs if name not in models.method]
-        return analyse(jobs, folder, quiet=running.quiet, combine=combine, optional=optional)
-    return analyse(jobs, folder, quiet=running.quiet)
+        combine = partial(compared, study, requests, unsuited, folds, **common)
+    return analyse(jobs, folder, quiet=running.quiet, combine=combine)
 
 
 def _refusal(request: Request, study: "Study") -> str:

@@ -12,8 +12,6 @@ from coexpose.driver.options import Option
 from coexpose.errors import InputError, check_choice
 from coexpose.methods import registry
 
-_RUNNING = ("seed", "jobs", "progress")  # the whole command's, and not one method's
-
 
 @dataclass(frozen=True, kw_only=True)
 class _Choice:
@@ -103,7 +101,8 @@ class Models(_Flags):
 
 
 def _options(method: str) -> list[str]:
-    return [name for name in registry.argument_names(method) if name not in _RUNNING]
+    """Its arguments, but for those that are the whole command's."""
+    return [name for name in registry.argument_names(method) if name not in registry.RUNNING]
 
 
 def toml_value(text: str) -> Any:

@@ -11,7 +11,7 @@ from coexpose.composite.outcomes import OutcomesFit
 from coexpose.data.cells import as_list
 from coexpose.data.cohort import Cohort
 from coexpose.data.study import Study, cohort_of
-from coexpose.driver.fitting import Imputations
+from coexpose.driver.fitting import Imputations, check_imputations
 from coexpose.errors import CoexposeWarning, InputError, check_choice, check_whole
 from coexpose.methods.registry import Request, all_methods, argument_names, method_names, samples
 from coexpose.regression.variance import Variance, check_variance
@@ -64,9 +64,9 @@ def compare(
     if not isinstance(study, Study):
         cohort_of(study)
     check_folds(folds)
+    # A fault in what they all share is no one method's failure.
     check_variance(variance)
-    if isinstance(imputations, int | float):
-        check_whole("imputations", imputations, 2)
+    check_imputations(imputations)
     # Only each method has a checkpoint, so this run has none to take a seed from.
     seed = Run.of("compare", seed, jobs, progress, chains | {"checkpoint": None}).seed
     shared = {"variance": variance, "imputations": imputations, **chains}

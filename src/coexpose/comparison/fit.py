@@ -279,6 +279,12 @@ class OutcomeComparisons(OutcomesFit):
         tables = {method: adjusted_importance(fits) for method, fits in self._by_method.items()}
         return stack(tables, "method")[["importance", "selected", "q_value"]]
 
+    def disagreements(self) -> list[str]:
+        """Each outcome's sentences on where the methods differ."""
+        return [
+            f"{name}: {line}" for name, own in self.fits.items() for line in own.disagreements()
+        ]
+
     def findings(self) -> list[str]:
         lines = []
         for method, fits in self._by_method.items():

@@ -16,7 +16,7 @@ from coexpose.data.several import describe_outcomes
 from coexpose.numerics.multiplicity import FALSE_DISCOVERY_RATE, q_values
 from coexpose.results.fit import Exhibit, Fit
 from coexpose.results.labelled import Labelled, finished
-from coexpose.results.tables import rendering, table
+from coexpose.results.tables import table
 from coexpose.scales import Scale
 from coexpose.storage.records import record
 from coexpose.wording import counted, listed
@@ -85,9 +85,10 @@ class OutcomesFit(Stack):
 
     def from_members(self) -> dict[str, Any]:
         tables = super().from_members()
-        if tests := tables.get("modification_test"):
-            tables["modification_test"] = rendering(
-                lambda: tests.labelled().then(_across_outcomes), tests
+        name = "modification_test"
+        if tests := tables.get(name):
+            tables[name] = self.table_like(
+                self.first, name, lambda: tests.labelled().then(_across_outcomes)
             )
         return tables
 

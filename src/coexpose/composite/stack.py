@@ -10,7 +10,6 @@ import pandas as pd
 from coexpose.errors import InputError, check_choice
 from coexpose.results.composite import CompositeFit
 from coexpose.results.labelled import Joined, Labelled
-from coexpose.results.tables import rendering
 from coexpose.wording import listed
 
 if TYPE_CHECKING:
@@ -72,7 +71,7 @@ class Stack(CompositeFit):
         others = [set(fit.table_names()) for fit in self.fits.values()]
         shared = set.intersection(*others) - set(self.own_tables)
         return {
-            name: rendering(partial(self.of_members, name), getattr(self.first, name))
+            name: self.table_like(self.first, name, partial(self.of_members, name))
             for name in self.first.table_names()
             if name in shared
         }

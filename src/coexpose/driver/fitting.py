@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Real
-from typing import Any, Unpack
+from typing import Any, TypeVar, Unpack
 
 from coexpose.data.cohort import Cohort
 from coexpose.data.study import Study, cohort_of
@@ -18,6 +18,8 @@ from coexpose.sampling.caught import labelled
 from coexpose.sampling.parallel import on_cluster, parallel_map
 from coexpose.sampling.progress import progress_bar
 from coexpose.sampling.run import ChainOptions, Run
+
+T = TypeVar("T")
 
 # How many copies to draw, or the user's own completed tables.
 Imputations = int | Sequence[Any] | None
@@ -43,56 +45,73 @@ def fit_study(
 def plan(
     specification: Specification[Any], study: Study | Cohort, imputations: Imputations, run: Run
 ) -> Callable[[], Fit]:
-    """Make the checks, and return the slow work that is left."""
-    if isinstance(imputations, Real):
-        check_whole("imputations", imputations, 2)
+    """Do all that may refuse the study, imputation included, and return the slow work left."""
+    check_imputations(imputations)
     if isinstance(study, Study) and study.several:
-        _check_any_outcome(specification, study.cohorts, imputations)
-        return partial(_fit_outcomes, specification, study.cohorts, imputations, run)
+        return _plan_outcomes(specification, study.cohorts, imputations, run)
     return _plan_outcome(specification, cohort_of(study), imputations, run)
 
 
-def _check_any_outcome(
-    specification: Specification[Any], cohorts: Mapping[str, Cohort], imputations: Imputations
-) -> None:
-    """An outcome that cannot be fitted is left out, unless none can be."""
-    refusals = []
-    for name, cohort in cohorts.items():
-        try:
-            with labelled(f"Outcome {name!r}"):
-                return _check_levels(specification, cohort, imputations)
-        except InputError as error:
-            refusals.append(error)
-    raise refusals[0]
+def check_imputations(imputations: Imputations) -> None:
+    if isinstance(imputations, Real):
+        check_whole("imputations", imputations, 2)
 
 
-def _fit_outcomes(
+def _plan_outcomes(
     specification: Specification[Any],
     cohorts: Mapping[str, Cohort],
     imputations: Imputations,
     run: Run,
+) -> Callable[[], Fit]:
+    """An outcome that cannot be fitted is left out, unless none can be.
+
+    Outcomes are planned now only until one passes. The rest wait their turn, as they may be many.
+    """
+    side_by_side = on_cluster() and len(cohorts) > 2
+    each = replace(run, progress=False) if side_by_side else run
+    jobs: dict[str, Job] = {}
+    failures: dict[str, str] = {}
+    for k, (name, cohort) in enumerate(cohorts.items()):
+        planned = partial(
+            _plan_outcome, specification, cohort, imputations, each.of_outcome(k, len(cohorts))
+        )
+        if jobs:
+            jobs[name] = partial(_plan_and_run, planned)
+        elif isinstance(job := _attempt((name, planned)), str):
+            failures[name] = job
+        else:
+            jobs[name] = job
+    if not jobs:
+        raise InputError(next(iter(failures.values())))
+    return partial(_fit_outcomes, jobs, failures, run if side_by_side else None)
+
+
+def _plan_and_run(planned: Callable[[], Job]) -> MixtureFit:
+    return planned()()
+
+
+def _attempt(task: tuple[str, Callable[[], T]]) -> T | str:
+    """The result of some work on an outcome, or why that outcome is refused."""
+    name, work = task
+    try:
+        with labelled(f"Outcome {name!r}"):
+            return work()
+    except InputError as error:
+        return str(error)
+
+
+def _fit_outcomes(
+    jobs: Mapping[str, Job], refused: Mapping[str, str], on_workers: Run | None
 ) -> Fit:
     from coexpose.composite.outcomes import OutcomesFit
 
-    def attempt(task: tuple[str, Cohort, Run]) -> MixtureFit | str:
-        name, cohort, own = task
-        try:
-            with labelled(f"Outcome {name!r}"):
-                return _plan_outcome(specification, cohort, imputations, own)()
-        except InputError as error:
-            return str(error)
-
-    tasks = [
-        (name, cohorts[name], run.of_outcome(k, len(cohorts))) for k, name in enumerate(cohorts)
-    ]
-    side_by_side = on_cluster() and len(tasks) > 2
-    attempts = _on_cluster(attempt, tasks, run) if side_by_side else map(attempt, tasks)
+    results = map(_attempt, jobs.items()) if on_workers is None else _on_workers(jobs, on_workers)
     fits: dict[str, MixtureFit] = {}
-    failures = {}
-    for name in cohorts:
+    failures = dict(refused)
+    for name in jobs:
         if any(fit.interrupted for fit in fits.values()):
             failures[name] = f"Outcome {name!r}: the run was interrupted."
-        elif isinstance(result := next(attempts), str):
+        elif isinstance(result := next(results), str):
             failures[name] = result
         else:
             fits[name] = result
@@ -103,17 +122,12 @@ def _fit_outcomes(
     return OutcomesFit(fits=fits, failures=failures)
 
 
-def _on_cluster(
-    attempt: Callable[[tuple[str, Cohort, Run]], MixtureFit | str],
-    tasks: Sequence[tuple[str, Cohort, Run]],
-    run: Run,
-) -> Iterator[MixtureFit | str]:
-    quiet = [(name, cohort, replace(own, progress=False)) for name, cohort, own in tasks]
-    results = []
+def _on_workers(jobs: Mapping[str, Job], run: Run) -> Iterator[MixtureFit | str]:
+    results: list[MixtureFit | str] = []
     with progress_bar("Outcomes", run.progress) as update:
-        for result in parallel_map(attempt, quiet, run.jobs):
+        for result in parallel_map(_attempt, jobs.items(), run.jobs):
             results.append(result)
-            update(len(results) / len(tasks), f"{len(results)} of {len(tasks)} fitted")
+            update(len(results) / len(jobs), f"{len(results)} of {len(jobs)} fitted")
     return iter(results)
 
 
@@ -121,16 +135,13 @@ def _plan_outcome(
     specification: Specification[Any], cohort: Cohort, imputations: Imputations, run: Run
 ) -> Job:
     if _needs_copies(specification, cohort, imputations):
-        _check_levels(specification, cohort, imputations)
-        return partial(_fit_imputed, specification, cohort, imputations, run)
+        _check_before_imputing(specification, cohort)
+        return _plan_imputed(specification, cohort, imputations, run)
     if cohort.modifier is None:
         return _plan_complete(specification, cohort, run)
-    # A fault in the last level is better found before the first is sampled.
-    jobs = []
-    for k, (label, part) in enumerate(_levels(cohort)):
-        with labelled(label):
-            jobs.append(_plan_complete(specification, part, _level_run(cohort, k, run)))
-    return partial(_fit_levels, cohort, jobs)
+    return _plan_levels(
+        cohort, run, lambda k, own: _plan_complete(specification, cohort.subgroup(k), own)
+    )
 
 
 def _plan_complete(specification: Specification[Any], cohort: Cohort, run: Run) -> Job:
@@ -152,24 +163,21 @@ def _needs_copies(
     return bool(set(cohort.features) & set(GAPS) - set(specification.honoured(cohort)))
 
 
-def _check_levels(
-    specification: Specification[Any], cohort: Cohort, imputations: Imputations
-) -> None:
-    """The checks that need not wait for the imputer."""
+def _check_before_imputing(specification: Specification[Any], cohort: Cohort) -> None:
     # The imputer gives each person a row of their own, so no method then sees frequencies.
-    provided = (*GAPS, "frequency") if _needs_copies(specification, cohort, imputations) else ()
+    provided = (*GAPS, "frequency")
     if cohort.modifier is None:
         check(specification, cohort, provided)
-    for label, part in _levels(cohort):
+    for k, label in enumerate(_labels(cohort).values()):
         with labelled(label):
-            check(specification, part, provided)
+            check(specification, cohort.subgroup(k), provided)
 
 
-def _fit_imputed(
+def _plan_imputed(
     specification: Specification[Any], observed: Cohort, imputations: Imputations, run: Run
-) -> MixtureFit:
+) -> Job:
     # Imported here, so that a complete study never waits for the imputer to load.
-    from coexpose.driver.copies import fit_copies
+    from coexpose.driver.copies import plan_copies
     from coexpose.imputation.copies import IMPUTATIONS, choose_imputations
     from coexpose.imputation.levels import share_among_levels
 
@@ -180,17 +188,16 @@ def _fit_imputed(
     # All rows are imputed together, by a model in which each level has effects of its own.
     cohort, imputed = choose_imputations(observed, imputations, run.seed, run.progress)
     if cohort.modifier is None:
-        return fit_copies(specification, cohort, observed, imputed, run).warn_unless_converged()
-
-    def fit_level(k: int) -> MixtureFit:
-        part, own = shares[k]
-        level_run = _level_run(observed, k, run)
-        if own is None:
-            return _plan_complete(specification, part, level_run)()
-        return fit_copies(specification, part, part, own, level_run).warn_unless_converged()
-
+        return plan_copies(specification, cohort, observed, imputed, run)
     shares = share_among_levels(cohort, imputed)
-    return _fit_levels(observed, [partial(fit_level, k) for k in range(len(shares))])
+
+    def plan_level(k: int, own: Run) -> Job:
+        part, share = shares[k]
+        if share is None:
+            return _plan_complete(specification, part, own)
+        return plan_copies(specification, part, part, share, own)
+
+    return _plan_levels(observed, run, plan_level)
 
 
 def _labels(cohort: Cohort) -> dict[str, str]:
@@ -202,12 +209,13 @@ def _labels(cohort: Cohort) -> dict[str, str]:
     }
 
 
-def _levels(cohort: Cohort) -> Iterator[tuple[str, Cohort]]:
-    return ((label, cohort.subgroup(k)) for k, label in enumerate(_labels(cohort).values()))
-
-
-def _level_run(cohort: Cohort, level: int, run: Run) -> Run:
-    return run.of_level(level, len(_labels(cohort)))
+def _plan_levels(cohort: Cohort, run: Run, plan_level: Callable[[int, Run], Job]) -> Job:
+    """A fault in the last level is better found before the first is sampled."""
+    labels, jobs = _labels(cohort), []
+    for k, label in enumerate(labels.values()):
+        with labelled(label):
+            jobs.append(plan_level(k, run.of_level(k, len(labels))))
+    return partial(_fit_levels, cohort, jobs)
 
 
 def _fit_levels(cohort: Cohort, jobs: Sequence[Job]) -> MixtureFit:

@@ -24,7 +24,7 @@ from coexpose.results.fit import Exhibit
 from coexpose.results.labelled import Labelled, Rows, combined, finished
 from coexpose.results.mixture import MixtureFit
 from coexpose.results.standardisation import Link
-from coexpose.results.tables import declared_tables, rendering, table
+from coexpose.results.tables import declared_tables, table
 from coexpose.sampling.diagnostics import RHAT_LIMIT, Diagnostics, WithinCopies, side_by_side
 from coexpose.scales import Scale
 from coexpose.storage.records import record
@@ -50,9 +50,7 @@ class ImputedFit(CompositeFit, MixtureFit):
     def from_members(self) -> dict[str, Any]:
         first = self.copies[0]
         own = (name for name in self._own_tables if name not in vars(ImputedFit))
-        tables = {
-            name: rendering(partial(self._pooled, name), getattr(first, name)) for name in own
-        }
+        tables = {name: self.table_like(first, name, partial(self._pooled, name)) for name in own}
         return first.attributes_among(self.copies) | tables
 
     @property

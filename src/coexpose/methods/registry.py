@@ -31,7 +31,7 @@ BUILT_IN: dict[str, tuple[type[Options], str]] = {
     "profiles": (ProfilesOptions, "profiles.api"),
     "excess_hazard": (ExcessHazardOptions, "profiles.excess"),
 }
-_RUNNING = ("imputations", "seed", "jobs", "progress")
+RUNNING = ("seed", "jobs", "progress")
 
 
 def method_names() -> list[str]:
@@ -65,7 +65,7 @@ def argument_names(name: str) -> list[str]:
     from coexpose.sampling.run import CHAIN_OPTIONS
 
     chains = CHAIN_OPTIONS if samples(name) else ()
-    return [*specification_of(name).names(), *_RUNNING, *chains]
+    return [*specification_of(name).names(), "imputations", *RUNNING, *chains]
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,8 @@ class Request:
         specification = self.specification()
         if for_prediction:
             specification = specification.for_prediction()
-        imputations, seed, jobs, progress = map(self.arguments.get, _RUNNING)
+        imputations = self.arguments.get("imputations")
+        seed, jobs, progress = map(self.arguments.get, RUNNING)
         chains: Any = {k: v for k, v in self.arguments.items() if k in CHAIN_OPTIONS}
         return plan(
             specification, study, imputations, Run.of(self.name, seed, jobs, progress, chains)

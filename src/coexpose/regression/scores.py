@@ -60,13 +60,16 @@ def scored_families() -> list[str]:
     return [name for name, outcome in FAMILIES.items() if outcome.link is not None]
 
 
-def quantile_scores(cohort: Cohort, q: int) -> Scores:
-    """Cut each exposure as R's qgcomp does: a cut point at the minimum or maximum is dropped."""
+def check_groups(cohort: Cohort, q: int) -> None:
     people = cohort.n if cohort.frequency is None else cohort.frequency.values.sum()
     if q > people:
         raise InputError(f"q={q} is more groups than the {people:,.0f} rows. Use 4 or 10.")
     if MIXTURE in (*cohort.names, *cohort.terms):
         raise InputError(f"{MIXTURE!r} is the name of the joint effect. Rename that column.")
+
+
+def quantile_scores(cohort: Cohort, q: int) -> Scores:
+    """Cut each exposure as R's qgcomp does: a cut point at the minimum or maximum is dropped."""
     cuts = []
     for column in _quantiles(cohort, np.arange(q + 1) / q).T:
         inner = np.unique(column)[1:-1]

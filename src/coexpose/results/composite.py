@@ -1,10 +1,13 @@
 """What fits that are made of other fits have in common: they offer their members' tables."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any
 
 from coexpose.results.fit import Fit
+from coexpose.results.labelled import Labelled
+from coexpose.results.tables import bound_table
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -17,6 +20,10 @@ class CompositeFit(Fit):
 
     def __post_init__(self) -> None:
         vars(self).update(self.from_members())
+
+    def table_like(self, member: Fit, name: str, labelled: Callable[..., Labelled]) -> Any:
+        """A table of its own that renders `labelled`, and is documented as the `member`'s is."""
+        return bound_table(self, name, labelled, getattr(member, name).__func__)
 
     def table_names(self) -> list[str]:
         taken = (name for name, value in vars(self).items() if hasattr(value, "labelled"))

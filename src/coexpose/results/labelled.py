@@ -158,7 +158,7 @@ class Rows(_Derivable):
             if isinstance(column, Ranges):
                 column = column.summarised()
             shown |= column.shown() if isinstance(column, Estimates) else {name: column.values}
-        return pd.DataFrame(shown, self.index)
+        return pd.DataFrame(shown, self.index.copy())
 
     def blocks(self) -> list["Rows"]:
         return [self]

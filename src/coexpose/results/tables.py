@@ -21,24 +21,30 @@ class BoundTable(Protocol[P, Shown]):
     def labelled(self, *arguments: P.args, **options: P.kwargs) -> Labelled: ...
 
 
-def rendering(labelled: Callable[..., Labelled], like: Callable[..., Any]) -> BoundTable[..., Any]:
-    """The table that renders `labelled`, with the name, arguments and docstring of `like`."""
+def bound_table(
+    fit: object, name: str, labelled: Callable[..., Labelled], like: Callable[..., Any]
+) -> BoundTable[..., Any]:
+    """A method of `fit` that renders `labelled`, with the arguments and docstring of `like`."""
 
-    def render(*arguments: Any, **options: Any) -> Any:
+    def render(_: object, *arguments: Any, **options: Any) -> Any:
         return labelled(*arguments, **options).render()
 
     update_wrapper(render, like)
+    render.__name__ = name  # by which a bound method is pickled
     vars(render)["labelled"] = labelled
-    return cast(BoundTable[..., Any], render)
+    return cast(BoundTable[..., Any], MethodType(render, fit))
 
 
 class Declared(Generic[P, Shown]):
-    """A table, as its class holds it."""
+    """A table, as its class holds it. Like a function, it is bound when a fit is asked for it."""
 
     def __init__(self, method: Callable[Concatenate[Any, P], Labelled]) -> None:
         self.method = method
         method.__annotations__["return"] = pd.DataFrame  # what help() should promise
-        update_wrapper(self, method)  # type: ignore[arg-type]
+        update_wrapper(self, method)
+
+    def __call__(self, fit: Any, /, *arguments: P.args, **options: P.kwargs) -> Any:
+        return self.method(fit, *arguments, **options).render()
 
     @overload
     def __get__(self, fit: None, owner: Any = None) -> Self: ...
@@ -47,8 +53,10 @@ class Declared(Generic[P, Shown]):
     def __get__(self, fit: object, owner: Any = None) -> Any:
         if fit is None:
             return self
-        bound = MethodType(self.method, fit)
-        return rendering(bound, bound)
+        return bound_table(fit, self.name, MethodType(self.method, fit), self.method)
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
 
 
 def table(method: Callable[Concatenate[Any, P], Labelled]) -> Declared[P, pd.DataFrame]:

@@ -26,7 +26,7 @@ class Checkpoint:
     steps: int = 0  # in this stage
     traces: tuple[Trace, ...] = ()  # of this stage, each (chains, steps, ...)
     next_check: int = 0  # the number of steps at which convergence is next judged
-    suspects: tuple[str, ...] = ()  # the parameters that were furthest from it
+    suspects: tuple[str, ...] = ()  # the parameters that were furthest from it, once a check fails
     warm_start: bool = False
 
     def joined(self) -> Self:

@@ -114,6 +114,7 @@ class Profiles(ProfilesOptions, SamplingSpecification):
 
     def check(self, cohort: Cohort) -> None:
         self._is_excess(cohort)
+        _number_of_clusters(self.clusters, int(cohort.people.sum()))
 
     def _is_excess(self, cohort: Cohort) -> bool:
         prior = choose_prior(self.prior)

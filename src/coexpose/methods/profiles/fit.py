@@ -81,7 +81,8 @@ class ProfilesFit(MixtureOfProfiles):
         )
 
     def attributes_among(self, copies: Sequence[Self]) -> dict[str, Any]:
-        return {"prior": self.prior, "pieces": self.pieces, "risk_label": self.risk_label}
+        settings = {"prior": self.prior, "selection": self.selection, "pieces": self.pieces}
+        return settings | {"risk_label": self.risk_label}
 
     def aligned(self, first: Self) -> Self:
         return replace(self, given_labels=first.labels().to_numpy())

@@ -24,7 +24,7 @@ from coexpose.regression.models import (
 )
 from coexpose.regression.outcomes import sparse_notes
 from coexpose.regression.robust import Allowance, regress_robustly
-from coexpose.regression.scores import Scores, quantile_scores, scored_families
+from coexpose.regression.scores import Scores, check_groups, quantile_scores, scored_families
 from coexpose.regression.variance import Variance
 from coexpose.sampling.parallel import one_blas_thread
 from coexpose.sampling.run import Run
@@ -119,6 +119,7 @@ class Qgcomp(QgcompOptions, Specification[Problem]):
         return replace(self, bootstrap=0, measure=None)
 
     def check(self, cohort: Cohort) -> None:
+        check_groups(cohort, self.q)
         _degree(self.degree, self.q, bool(len(_pairs(cohort, self.products))))
         _measure(cohort, self.measure, self.bootstrap)
 

@@ -19,7 +19,13 @@ from coexpose.numerics.estimates import Normal
 from coexpose.regression.models import FEATURES, INTERCEPT, regress
 from coexpose.regression.outcomes import sparse_notes
 from coexpose.regression.robust import regress_robustly
-from coexpose.regression.scores import MIXTURE, Scores, quantile_scores, scored_families
+from coexpose.regression.scores import (
+    MIXTURE,
+    Scores,
+    check_groups,
+    quantile_scores,
+    scored_families,
+)
 from coexpose.regression.variance import Variance
 from coexpose.sampling.bootstrap import Refits, replicate, resampled
 from coexpose.sampling.parallel import one_blas_thread
@@ -115,6 +121,7 @@ class Wqs(WqsOptions, Specification[Problem]):
         return 1.0 if self.direction == "positive" else -1.0
 
     def check(self, cohort: Cohort) -> None:
+        check_groups(cohort, self.q)
         if self.holdouts:
             _check_split(cohort, self.validation)
 
