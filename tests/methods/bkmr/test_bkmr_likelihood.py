@@ -1,11 +1,14 @@
 """Each fast likelihood against the plain one."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import coexpose as cx
 from coexpose.methods.bkmr import accuracy, solver_choice
+from coexpose.methods.bkmr.api import Bkmr
 from coexpose.methods.bkmr.basis import Resolution, build_basis
 from coexpose.methods.bkmr.dense import kernel
 from coexpose.methods.bkmr.inducing_points import choose_inducing_points
@@ -126,3 +129,18 @@ def test_subjects_of_very_different_weight_are_interpolated_closely():
     columns = np.vstack([z, working.augmented])
     exact = columns @ np.linalg.solve(covariance, columns.T) + np.diag([1, 1, 0, 0, 0])
     np.testing.assert_allclose(np.diag(factor.T @ factor), np.diag(exact), rtol=1e-4)
+
+
+def test_the_check_on_a_basis_is_right_where_the_kernel_needs_few_points():
+    """A strong response in a smooth state, where a loose tolerance seems to have settled."""
+    rng, n = np.random.default_rng(0), 1_200
+    table = pd.DataFrame(rng.normal(size=(n, 4)), columns=["a", "b", "c", "age"])
+    mean = np.tanh(table["a"]) + 0.3 * table["a"] * table["b"] + 0.5 * table["age"]
+    table["y"] = mean + 0.5 * rng.normal(size=n)[np.arange(n) // 3] + rng.normal(size=n)
+    study = cx.Study(table, "y", ["a", "b", "c"], "age")
+    working = Bkmr().prepare(study.cohort).sampler.data.working
+    states = np.array([[0.019, 0.028, 0, 3.433, 1]] * 2 + [[0.05, 0.02, 0, 8, 1]])
+    exact = ExactSolver(working).log_likelihoods(states)
+    careful = accuracy.reference_values(working, states, careful=True)
+    np.testing.assert_allclose(careful, exact, atol=0.02)
+    assert cx.bkmr(study, effects="selected", seed=1, jobs=1).error < accuracy.ERROR_AIM

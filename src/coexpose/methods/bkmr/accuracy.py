@@ -18,6 +18,7 @@ ERROR_LIMIT = 0.3  # beyond which a fit is not converged
 CHECKED_STATES = 16
 MOST_DENSE_ROWS = 2_000  # up to which the exact kernel stands in for a basis that is too coarse
 DENSE_CHECK_ROWS = 1_000  # up to which it is a cheaper check than inducing points are
+FEW_POINTS = 32
 SETTLED = 0.15  # a change in the log-likelihood, at a third of the tolerance
 
 
@@ -34,16 +35,29 @@ def solver_error(solver: Solver, states: Array) -> float | None:
     """The error among `states`. None for an exact solver."""
     if solver.exact:
         return None
-    return error_sd(solver.log_likelihoods(states), reference_values(solver.working, states))
+    values = solver.log_likelihoods(states)
+    error = error_sd(values, reference_values(solver.working, states))
+    if error > ERROR_AIM and not has_exact_reference(solver.working):
+        return error_sd(values, reference_values(solver.working, states, careful=True))
+    return error
 
 
-def reference_values(working: WorkingModel, states: Array) -> Array:
-    """The exact log-likelihoods, or for many rows those on ample inducing points."""
-    if affords_exact(working) and working.n <= DENSE_CHECK_ROWS:
+def has_exact_reference(working: WorkingModel) -> bool:
+    return affords_exact(working) and working.n <= DENSE_CHECK_ROWS
+
+
+def reference_values(working: WorkingModel, states: Array, *, careful: bool = False) -> Array:
+    """The exact log-likelihoods, or for many rows those on ample inducing points.
+
+    Among few points, a tighter tolerance may add none that matters, which passes for settling. So
+    before a solver is blamed, a `careful` reference takes the tightest tolerance in such states.
+    """
+    if has_exact_reference(working):
         return ExactSolver(working).log_likelihoods(states)
 
-    def values(tolerance: float, thetas: Array) -> Array:
-        return np.array(list(shared_map(partial(_on_own_points, working, tolerance), thetas)))
+    def values(tolerance: float, thetas: Array, fewest: int = 0) -> Array:
+        value = partial(_on_own_points, working, tolerance, fewest)
+        return np.array(list(shared_map(value, thetas)))
 
     # Two states show how tight a tolerance the data need.
     before = values(TOLERANCES[1], states[:2])
@@ -52,10 +66,14 @@ def reference_values(working: WorkingModel, states: Array) -> Array:
         if abs(after - before).max() < SETTLED:
             break
         before = after
+    if careful:
+        return values(tolerance, states, FEW_POINTS)
     return np.concatenate([after, values(tolerance, states[2:])])
 
 
-def _on_own_points(working: WorkingModel, tolerance: float, theta: Array) -> float:
+def _on_own_points(working: WorkingModel, tolerance: float, fewest: int, theta: Array) -> float:
     """The log-likelihood on inducing points that are chosen for this one state."""
     points = choose_inducing_points(working, theta[None], tolerance)
+    if points.shape[1] < fewest:
+        points = choose_inducing_points(working, theta[None], TOLERANCES[-1])
     return InducingPointSolver(working, points).log_likelihood(theta)

@@ -19,6 +19,7 @@ from coexpose.methods.bkmr.accuracy import (
     ERROR_LIMIT,
     affords_exact,
     error_sd,
+    has_exact_reference,
     reference_values,
 )
 from coexpose.methods.bkmr.basis import Resolution, build_basis
@@ -118,9 +119,14 @@ def checked_pair(
     check = _check_among(working, states, use_exact=use_exact)
     # Inducing points were chosen because no basis would do, so no other is built.
     given_up = reused and isinstance(earlier.target, InducingPointSolver)
+    trusted = use_exact or has_exact_reference(working)
     while True:
         truncations, too_dear = _refine(basis, check, aim, use_exact=use_exact)
         error = check.error(truncations[-1])
+        if error > aim and not trusted:  # the fault may be the reference's
+            check = check._replace(reference=reference_values(working, check.states, careful=True))
+            trusted = True
+            continue
         use_exact = use_exact or (too_dear and error > aim)
         if error <= aim or use_exact or given_up:
             break
