@@ -47,6 +47,7 @@ def twice(x):
 RUN = "from coexpose.caller import twice; print(twice(0), len(twice.stats.cache_hits))"
 
 
+@pytest.mark.slow
 def test_an_upgrade_never_runs_old_machine_code(tmp_path):
     package = tmp_path / "coexpose"
     package.mkdir()

@@ -164,6 +164,7 @@ def test_the_description_has_the_flow_and_detection_rates():
         assert len(getattr(description, table))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TABLES)
 def test_every_method_has_each_table_and_its_plot(fit, name):
     arguments, index = TABLES[name]
@@ -214,6 +215,7 @@ def test_importance_and_status(fit):
         assert fit.converged is True
 
 
+@pytest.mark.slow
 def test_a_saved_fit_opens_and_the_number_of_jobs_changes_nothing(fit, tmp_path):
     fit.save(tmp_path / "fit.nc")
     for other in (cx.load(tmp_path / "fit.nc"), fitted(fit.method, study(), jobs=2)):
@@ -306,6 +308,7 @@ def test_a_comparison_and_a_simulation():
     assert {"rmse", "coverage", "tsr", "fsr", "tsr_int", "fsr_int"} <= set(table)
 
 
+@pytest.mark.slow
 def test_the_command_line(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     people().to_csv("people.csv", index=False)

@@ -50,6 +50,7 @@ def imports(trees):
     return {own: others for own, others in found.items() if own not in [(), ("__main__",)]}
 
 
+@pytest.mark.slow
 def test_a_layer_imports_only_those_below_it(imports):
     def height(module):
         # The package itself has every public name, so it is just below the command line.

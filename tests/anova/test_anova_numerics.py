@@ -61,6 +61,7 @@ def test_the_quadratic_is_generalised_least_squares(subjects, monkeypatch):
     np.testing.assert_allclose(found.score_alone, adjusted.T @ inverse @ y, atol=1e-8)
 
 
+@pytest.mark.slow
 def test_cox_information_times_columns_is_its_information():
     rng = np.random.default_rng(1)
     time, columns = rng.integers(2, 12, 80), rng.normal(size=(3, 80))
@@ -88,6 +89,7 @@ def test_a_binary_outcomes_random_intercepts_do_not_shrink_its_slope():
     assert slope == pytest.approx(optimize.minimize_scalar(deviance, (0, 2)).x, abs=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spread", [0.0, 1.0])
 def test_the_update_adds_the_terms_posterior_and_leaves_a_flat_priors_alone(spread, monkeypatch):
     """Draws that are all zero get the terms' own posterior. A flat prior's keep their variance."""

@@ -28,6 +28,7 @@ def inside(table, truth):
     return (table["lower"] < truth) & (truth < table["upper"])
 
 
+@pytest.mark.slow
 @SAMPLERS
 def test_weak_effects_are_covered_and_selection_is_left_alone(method):
     slopes = np.tile([0.06, -0.06], 4)
@@ -44,6 +45,7 @@ def test_weak_effects_are_covered_and_selection_is_left_alone(method):
     assert "selecting posterior itself" in fits["selected"].methods_paragraph()
 
 
+@pytest.mark.slow
 @SAMPLERS
 def test_a_protective_exposure_among_harmful_ones_keeps_its_sign(method):
     slopes = np.array([0.06] * 5 + [0, 0, -0.06])
@@ -76,6 +78,7 @@ def coverage_of_a_step(outcome, seed):
         yield inside(interval._asdict(), centring @ truth).mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outcome", ["y", "ill", "count", "death"])
 def test_a_step_is_covered_better_for_every_outcome(outcome):
     selected, calibrated = np.mean([[*coverage_of_a_step(outcome, k)] for k in range(3)], axis=0)
@@ -110,6 +113,7 @@ def test_npbs_coefficients_agree_with_its_effects():
     assert fit.products().loc[("a", "b"), "estimate"] == pytest.approx(found["a:b"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "preset"), [("bkmr", "bkmr"), ("npb", "mmpack")])
 def test_the_r_presets_give_the_selecting_posterior_at_a_constant_variance(method, preset):
     table = people(1).assign(y=lambda t: np.exp(0.6 * t["a"]) * t["noise"])
@@ -120,6 +124,7 @@ def test_the_r_presets_give_the_selecting_posterior_at_a_constant_variance(metho
         fitted(method, table, effects="wide")
 
 
+@pytest.mark.slow
 @SAMPLERS
 def test_unequal_variances_are_not_taken_for_an_effect(method):
     tables = [people(k).assign(y=lambda t: np.exp(0.7 * t["a"]) * t["noise"]) for k in range(8)]
@@ -163,6 +168,7 @@ def test_an_outcome_that_is_constant_within_subjects_keeps_its_effect(method, co
     assert "clustered by id" in fit.methods_paragraph()
 
 
+@pytest.mark.slow
 @SAMPLERS
 def test_every_imputed_copy_is_calibrated_and_its_chain_is_left_alone(method):
     table = people(1, 120).assign(y=lambda t: 0.3 * t["a"] + t["noise"])

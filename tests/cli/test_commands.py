@@ -23,6 +23,7 @@ def test_help_loads_no_numerical_library():
     assert "--exposures" in done.stdout
 
 
+@pytest.mark.slow
 def test_the_demo_finds_the_truth(run):
     done = run("demo --figures pdf")
     assert done.status == 0

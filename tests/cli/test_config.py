@@ -97,6 +97,7 @@ def test_any_file_gives_options_or_a_refusal(tmp_path_factory, content):
 NAMES = st.text(st.characters(codec="utf-8", min_codepoint=1), min_size=1, max_size=6)
 
 
+@pytest.mark.slow
 @given(name=NAMES | st.sampled_from(["none", "true", "1", "-x", "[1]", '{"a": 1}', "PM2.5"]))
 def test_any_name_comes_back_as_typed(tmp_path_factory, name):
     folder = tmp_path_factory.getbasetemp()
@@ -122,6 +123,7 @@ def test_trust_and_both_limits_reach_the_study_and_are_recorded(run):
     assert run("describe --config first/analysis.toml --out second").out.startswith(first[:1000])
 
 
+@pytest.mark.slow
 def test_a_file_that_sets_a_removed_field_opens_and_says_what_replaced_it(run):
     Path("a.toml").write_text(
         'data = "cohort.csv"\noutcome = "sbp"\nexposures = ["lead"]\ndraws = 10\nout = "out"\n'

@@ -99,6 +99,7 @@ def test_survival_from_joined_files(run):
     np.testing.assert_array_equal(fitted.y, cohort["id"] % 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "words"),
     [

@@ -16,6 +16,7 @@ def city(run):
     return data
 
 
+@pytest.mark.slow
 def test_the_command_is_the_library(run, city, blank_figures):
     done = run(
         f"{BASE} --exposures 'PM*' temperature --lags 'PM2.5 <b>$x$=0-1:average' "
@@ -38,6 +39,7 @@ def test_the_command_is_the_library(run, city, blank_figures):
     assert_allclose(cx.load("again/gam.nc").cumulative(10), expected)
 
 
+@pytest.mark.slow
 def test_a_bayesian_fit_and_a_simulation(run, city, blank_figures):
     done = run(
         f"{BASE} --exposures 'PM*' --lags 1 2 --inference bayes --prior-sd 0.0001 "

@@ -46,6 +46,7 @@ def test_leaving_out_one_row_at_a_time_gives_the_press_statistic(people):
     assert scores["se"].iloc[1] == pytest.approx(expected, rel=1e-2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "roles",
     [
@@ -114,6 +115,7 @@ def test_disagreements_are_put_plainly():
     ]
 
 
+@pytest.mark.slow
 def test_everything_at_once(people, tmp_path):
     data = people.assign(metal=people["metal"].astype(str).where(people["metal"] > 0.4, "<0.4"))
     roles = {"log": "metal", "survey": SURVEY, "modifier": "sex"}
@@ -143,6 +145,7 @@ def test_bad_arguments_are_refused(options, message, people):
         cx.compare(study(people), **options)
 
 
+@pytest.mark.slow
 def test_the_command_writes_the_comparison(people, tmp_path):
     people.to_csv(tmp_path / "people.csv", index=False)
     roles = "--outcome kind --family multinomial --exposures a b --method all --bootstrap 0"

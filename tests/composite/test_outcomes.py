@@ -30,6 +30,7 @@ def test_each_outcome_is_fitted_as_it_would_be_alone(people, tmp_path):
     assert_frame_equal(cx.load(tmp_path / "fit.nc").discoveries(), fit.discoveries())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "options"),
     [
@@ -61,6 +62,7 @@ def test_an_outcome_that_fails_loses_no_other(people, tmp_path):
     assert "Not fitted" in fit.summary()
 
 
+@pytest.mark.slow
 def test_with_a_modifier_and_a_report(people, tmp_path):
     fit = cx.linear(study(people, ["y", "noise"], modifier="sex"))
     tests = fit.modification_test().xs("(any difference)", level="exposure")

@@ -24,6 +24,7 @@ def study(data, outcome="y", modifier="sex", exposures=("a", "b", "c"), **roles)
     return cx.Study(data, outcome, exposures, ["age", "sex"], modifier=modifier, **roles)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", SHORT)
 def test_an_effect_in_one_sex_is_found(method, people, tmp_path):
     fit = getattr(cx, method)(study(people), seed=1, **SHORT[method])
@@ -64,6 +65,7 @@ def test_levels_that_share_sampling_units_have_the_variance_of_one_model(people)
     assert_allclose(fit.modification().iloc[1:], expected, rtol=1e-4, atol=1e-7)
 
 
+@pytest.mark.slow
 def test_the_test_rejects_about_one_null_in_twenty(people):
     rng, rejected = np.random.default_rng(0), 0
     for _ in range(100):
@@ -101,6 +103,7 @@ def test_separate_models_have_no_overall_difference(people):
     assert fit.modification_test().index.tolist() == [ANY, "a", "b", "c"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["linear", "npb"])
 def test_with_a_survey_non_detects_and_blanks(method, people, tmp_path):
     cells = people["metal"].astype(str).where(people["metal"] > 0.6, "<0.6")
@@ -147,6 +150,7 @@ def test_a_level_that_cannot_be_fitted_is_named(people):
         cx.linear(study(data))
 
 
+@pytest.mark.slow
 def test_the_report_has_every_figure(people, tmp_path):
     cx.report(cx.qgcomp(study(people.replace({"sex": {"male": "<b>$x$"}}))), tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text()

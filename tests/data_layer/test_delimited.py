@@ -83,6 +83,7 @@ def read(tmp_path_factory):
     return saved
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", SAVED)
 def test_every_way_gives_the_same_table(read, way):
     found = read(SAVED[way])
@@ -109,6 +110,7 @@ def test_a_table_that_packs_unusually_well_is_read_whole(read, monkeypatch):
     assert len(read(gzip.compress(b"a,b\n" + b"1,2\n" * 50_000), "table.csv.gz")) == 50_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["table.csv.gz", "table.rds"])
 def test_a_small_file_that_holds_gigabytes_is_refused(read, name):
     six_gigabytes = gzip.compress(b"1" * 10**7) * 600
@@ -146,6 +148,7 @@ def test_an_encoding_that_garbles_a_name_is_named(read):
         Table(garbled).numbers("lead")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("households", [30, 60_000])
 def test_a_tenth_member_far_down_stays_apart_from_the_first(read, households):
     ids = [f"{house}.{person}" for house in range(households) for person in range(1, 6)]
@@ -306,6 +309,7 @@ def test_bad_files_are_named(read, content, options, message):
 PIECES = st.sampled_from([*',;\t\n\r" .<-1a/é\0', "NA", "12", "\n1,2", "1/2/2020", "1e999"])
 
 
+@pytest.mark.slow
 @settings(max_examples=100, phases=[Phase.generate])
 @given(
     st.one_of(st.binary(max_size=40), st.lists(PIECES, max_size=30).map("".join)),
@@ -325,6 +329,7 @@ def test_any_content_gives_a_table_or_an_input_error(read, noise, place):
 WORDS = st.text("abcé敛芥 ,;'\"|-", min_size=1, max_size=8).map(lambda word: f"x{word}x")
 
 
+@pytest.mark.slow
 @settings(max_examples=100, phases=[Phase.generate])
 @given(
     st.lists(st.tuples(st.floats(-1e9, 1e9), WORDS, st.integers(-99, 99)), min_size=2, max_size=15),

@@ -46,6 +46,7 @@ def test_each_format_gives_the_same_table_and_a_cut_file_is_refused(tmp_path, su
             cx.read(path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", WRITERS)
 @settings(max_examples=25)
 @given(place=st.floats(0, 1, exclude_max=True), byte=st.integers(0, 255))

@@ -30,6 +30,7 @@ def surveyed(data, design, **roles):
     return cx.Study(data, exposures=["a", "b"], covariates=["age"], survey=survey, **roles)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("design", DESIGNS)
 @pytest.mark.parametrize("model", MODELS)
 def test_regressions(model, design, simulated, reference):

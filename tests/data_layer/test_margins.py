@@ -54,6 +54,7 @@ def saved(path, table, below):
     return path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ids", ["numbers", "text"])
 @pytest.mark.parametrize("suffix", ["csv", "xlsx"])
 @pytest.mark.parametrize("block", BLOCKS)

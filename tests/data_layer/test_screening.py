@@ -150,6 +150,7 @@ def test_a_far_exposure_that_could_be_real_is_left_to_the_quantile_methods():
     np.testing.assert_allclose(*(table["estimate"] for table in tables))
 
 
+@pytest.mark.slow
 def test_ordinary_columns_are_hardly_ever_refused():
     assert len(list(false_alarms(1000, seed=7))) <= 2
 

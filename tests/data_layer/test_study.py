@@ -322,6 +322,7 @@ CELLS = st.one_of(
 )  # fmt: skip
 
 
+@pytest.mark.slow
 @given(
     st.sampled_from(["y", "pb", "age", "sex", "race", "ill"]),
     st.lists(CELLS, min_size=1, max_size=4),

@@ -46,6 +46,7 @@ def study(data, outcome="y", **roles):
     return cx.Study(data, outcome, ["a", "b"], ["age"], limits={"a": -0.8}, **roles)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", QUICK)
 def test_a_survey_non_detects_and_a_modifier_together(data, method, tmp_path):
     together = study(data, survey=SURVEY, modifier="sex")
@@ -62,6 +63,7 @@ def test_a_survey_non_detects_and_a_modifier_together(data, method, tmp_path):
     assert cx.load(tmp_path / "fit.nc").summary() == fit.summary()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["profiles", "excess_hazard"])
 def test_non_detects_and_a_modifier_together_without_a_survey(data, method):
     rng = np.random.default_rng(2)

@@ -34,6 +34,7 @@ def predictor_at(predictor, atoms):
     return eta + predictor.coefficients @ (atoms[first] * atoms[second])
 
 
+@pytest.mark.slow
 def test_holes_are_drawn_from_their_exact_conditional_distribution():
     """One row lacks a category and an exposure, and has two non-detects, under a curved outcome."""
     rng = np.random.default_rng(1)
@@ -68,6 +69,7 @@ def test_holes_are_drawn_from_their_exact_conditional_distribution():
             assert abs(trace.mean() - exact) < 4 * np.sqrt(noise)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("separated", [False, True])
 def test_a_logistic_coefficient_has_its_exact_spike_and_slab_posterior(separated):
     """Only a likelihood that is far from normal shows whether the proposal is corrected."""
@@ -152,6 +154,7 @@ def test_the_running_predictors_match_their_terms_with_a_modifier_and_several_ca
         np.testing.assert_allclose(outcome.eta, predictor_at(outcome, chain.atoms), atol=1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["binomial", "poisson", "negbin", "multinomial", "survival"])
 def test_every_family_is_near_its_uncensored_fit(family):
     rng, n = np.random.default_rng(1), 1000
@@ -173,6 +176,7 @@ def test_every_family_is_near_its_uncensored_fit(family):
     assert_near(slopes(pooled), slopes(whole))
 
 
+@pytest.mark.slow
 def test_opposite_effects_in_two_levels_of_a_modifier_survive():
     rng = np.random.default_rng(1)
     data = exposures(rng, 1000).assign(sex=np.resize(["f", "m"], 1000))
@@ -206,6 +210,7 @@ def test_what_was_measured_once_is_imputed_once_for_each_subject():
     np.testing.assert_allclose(outcome.eta, eta, atol=1e-8)
 
 
+@pytest.mark.slow
 def test_two_batches_with_their_own_limits_and_75_percent_non_detects():
     """In one data set the two fits differ by about a tenth by chance, so several are averaged."""
     found = []

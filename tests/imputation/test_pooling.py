@@ -134,6 +134,7 @@ def test_a_saved_fit_gives_the_same_tables(sampled, tmp_path):
     pd.testing.assert_frame_equal(loaded.imputation(), sampled.imputation())
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::coexpose.errors.ConvergenceWarning")
 @pytest.mark.parametrize(
     ("method", "options"),
@@ -160,6 +161,7 @@ def test_every_method_pools_every_table(study, copies, method, options):
     assert fit.importance()["importance"].between(0, 1).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "options"), [("qgcomp", {"bootstrap": 400}), ("plsi", {})])
 def test_copies_that_share_the_resamples_give_the_same_interval(method, options):
     """Identical copies add no variance, so the pooled fit must be that of one."""

@@ -77,6 +77,7 @@ def test_added_people_and_exposures_are_like_the_studys(people):
     assert people.sample(np.random.default_rng(1), 40, 3).z.shape == (40, 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "baseline"), [("binomial", 0.2), ("poisson", 3), ("negbin", 3), ("survival", 0.6)]
 )

@@ -62,6 +62,7 @@ def test_a_correct_model_has_its_nominal_rates_with_their_errors(study):
     assert row[["tsr", "tsr_int", "fsr_int"]].isna().all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prior", ["default", "paper"])
 def test_every_method_runs(study, prior):
     short = {name: {"warmup": 40, "draws": 40} for name, c in CONTENDERS.items() if c.bayesian}
@@ -216,6 +217,7 @@ def test_bad_requests_are_refused(study, arguments, message):
         cx.simulate(study, **arguments)
 
 
+@pytest.mark.slow
 def test_the_command_reports_resumes_and_repeats(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     children_table().to_csv("kids.csv", index=False)

@@ -60,6 +60,7 @@ def after_third_result(monkeypatch, act):
     monkeypatch.setattr(replicates.Store, "add", lambda *a: (add(*a), next(count) == 3 and act()))
 
 
+@pytest.mark.slow
 def test_two_cores_even_if_a_process_is_killed(on_one_core, monkeypatch):
     pids = set(parallel_map(lambda _: os.getpid(), range(4), 2, processes=True))
     victim = psutil.Process(pids.pop())
@@ -68,6 +69,7 @@ def test_two_cores_even_if_a_process_is_killed(on_one_core, monkeypatch):
     assert not victim.is_running()
 
 
+@pytest.mark.slow
 def test_a_run_killed_and_resumed(on_one_core, tmp_path):
     path = tmp_path / "run"
     code = f"import coexpose as cx; cx.simulate(cx.demo_children(), **{ASKED | {'replicates': 999}}"
@@ -87,11 +89,13 @@ def test_a_run_killed_and_resumed(on_one_core, tmp_path):
     assert untimed(jobs=1, checkpoint=path).equals(on_one_core)
 
 
+@pytest.mark.slow
 def test_a_cluster_by_its_address(on_one_core, client, sent):
     assert untimed(scheduler=client.scheduler.address).equals(on_one_core)
     assert sent
 
 
+@pytest.mark.slow
 def test_chains_resamples_copies_and_outcomes_on_a_cluster(client, sent):
     table = cx.demo_cohort(120)
     study = cx.Study(table, "sbp", METALS, ["age"], log=METALS)
@@ -112,6 +116,7 @@ def test_chains_resamples_copies_and_outcomes_on_a_cluster(client, sent):
         assert len(sent) >= trips if trips > 1 else len(sent) == 1
 
 
+@pytest.mark.slow
 def test_a_cluster_hands_back_warnings_and_errors_and_never_nests(client):
     def work(number):
         warnings.warn("look", cx.CoexposeWarning, stacklevel=1)
@@ -125,6 +130,7 @@ def test_a_cluster_hands_back_warnings_and_errors_and_never_nests(client):
     assert set(jobs) == {1} and os.getpid() not in pids
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker(on_one_core, client, monkeypatch):
     victim = psutil.Process(min(client.run(os.getpid).values()))
     after_third_result(monkeypatch, victim.kill)
@@ -132,6 +138,7 @@ def test_a_cluster_that_loses_a_worker(on_one_core, client, monkeypatch):
     assert not victim.is_running()
 
 
+@pytest.mark.slow
 def test_an_unreachable_scheduler_is_refused(tmp_path, capsys):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))  # ours, and never listening

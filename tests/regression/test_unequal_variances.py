@@ -92,6 +92,7 @@ def test_the_hold_outs_of_wqs_get_robust_errors():
     assert (robust / plain) ** 2 == pytest.approx((2.25 * 9 + 0.25) / 2 / (1.25 * 5), rel=0.05)
 
 
+@pytest.mark.slow
 def test_plsi_does_not_take_a_spread_for_a_curve():
     def rejections(variance):
         studies = [study(people(seed, rise=0.9), trust="y") for seed in range(60)]

@@ -58,6 +58,7 @@ def test_effects_average_each_persons_prediction(outcome, options, family):
     assert ratio == pytest.approx(high / low, rel=1e-3)
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_true_risks():
     covered = []
     for seed in range(120):
@@ -88,6 +89,7 @@ def test_a_frequency_counts_as_repeated_rows():
     pd.testing.assert_frame_equal(*tables, atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "options"),
     [
@@ -105,12 +107,14 @@ def test_methods_agree_on_the_risk_difference(method, options):
     assert 0.6 < found["se"] / expected["se"] < 1.8
 
 
+@pytest.mark.slow
 def test_a_calibrated_risk_difference_is_as_sure_as_its_odds_ratio():
     fit = cx.bkmr(study(cohort(3, 200), "ill"), seed=1, ess=50)
     odds, risks = (fit.overall(scale=scale).loc[0.75] for scale in ("link", "difference"))
     assert risks["estimate"] / risks["se"] == pytest.approx(odds["estimate"] / odds["se"], rel=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::coexpose.ConvergenceWarning")
 def test_with_frailty_the_standardised_risk_is_the_observed_one():
     rng, family = np.random.default_rng(1), np.arange(200) % 20

@@ -88,6 +88,7 @@ def test_a_run_without_a_seed_records_the_one_that_repeats_it():
     np.testing.assert_array_equal(first.draws["x"], again.draws["x"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("memory", "options", "ending"),
     [(1.0, {}, "max_draws"), (0.8, {"draws": 20}, "draws"), (1.0, {"max_time": 1e-9}, "max_time")],

@@ -65,6 +65,7 @@ def losing_its_workers(cluster):
     return chain([first], results)
 
 
+@pytest.mark.slow
 def test_a_run_says_that_its_workers_ended_and_goes_on_with_new_ones(cluster):
     # The driver holds warnings back until a fit ends, but not this one.
     with pytest.warns(cx.CoexposeWarning, match="no workers"), caught_warnings():

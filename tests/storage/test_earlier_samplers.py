@@ -11,6 +11,7 @@ from tests.methods.bkmr.test_bkmr_likelihood import plain_kernel, working_model
 from tests.storage.kinds import SAVED, contents
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("r", "variance", "roughness"), [(0.015, 30, 0.05), (0.4, 3, 0.6)])
 def test_rough_draws_are_the_normal_posterior(r, variance, roughness):
     working, states = working_model(1, 60, False), 1_500
@@ -28,6 +29,7 @@ def test_rough_draws_are_the_normal_posterior(r, variance, roughness):
     assert np.mean(abs(scores) < 1.96) == pytest.approx(0.95, abs=0.005)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["bkmr", "bkmr-rough", "bkmr-basis", "npb"])
 def test_an_uncalibrated_fit_advises_a_refit_and_describes_its_own_model(kind, tmp_path):
     with zipfile.ZipFile(SAVED / f"{kind}.zip") as archive:

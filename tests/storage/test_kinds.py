@@ -29,6 +29,7 @@ print(json.dumps({kind: contents(fit) for kind, fit in fits.items()}))
 """
 
 
+@pytest.mark.slow
 def test_every_kind_opens_in_a_new_process_to_the_same_tables_and_words(tmp_path):
     fits = {kind: fitted(kind) for kind in KINDS}
     for kind, fit in fits.items():
@@ -43,6 +44,7 @@ def test_every_kind_opens_in_a_new_process_to_the_same_tables_and_words(tmp_path
     assert saveable == set(map(type, fits.values())), "add the new kind of fit to kinds.py"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_fit_that_an_earlier_release_saved_opens_to_the_same_numbers(tmp_path, kind):
     with zipfile.ZipFile(SAVED / f"{kind}.zip") as archive:

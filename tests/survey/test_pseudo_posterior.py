@@ -38,6 +38,7 @@ def test_a_flat_prior_gives_the_linearisation(model, effect, simulated):
     assert_allclose(np.array(found)[1, :3], np.array(expected)[1, :3], rtol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "model"),
     [("npb", "linear"), ("npb", "logistic"), ("bkmr", "linear"), ("bkmr", "cox")],

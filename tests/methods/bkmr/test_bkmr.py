@@ -27,6 +27,7 @@ def curved(n, seed=0):
     return table.assign(y=eta + rng.normal(size=n), ill=eta + rng.logistic(size=n) > 0)
 
 
+@pytest.mark.slow
 def test_the_defaults_find_the_active_exposures(fit, table):
     importance, h = fit.importance(), fit.predict()
     assert fit.converged
@@ -37,6 +38,7 @@ def test_the_defaults_find_the_active_exposures(fit, table):
     assert {"included", "r", "lambda"} <= {name.split("[")[0] for name in fit.diagnostics().index}
 
 
+@pytest.mark.slow
 def test_units_and_order_do_not_matter(fit, table):
     changed = table.assign(y=3400 + 500 * table["y"], z1=1e6 * table["z1"], w1=table["w1"] + 2020)
     other = cx.bkmr(cx.Study(changed[::-1], "y", Z[::-1], "w*"), **QUICK)
@@ -45,12 +47,14 @@ def test_units_and_order_do_not_matter(fit, table):
     assert (abs(ours["estimate"] - theirs["estimate"]) <= 0.4 * ours["se"]).all()
 
 
+@pytest.mark.slow
 def test_one_seed_gives_one_result_from_chains_that_differ(fit, table):
     again = cx.bkmr(cx.Study(table, "y", Z, "w*"), jobs=1, **QUICK)
     pd.testing.assert_frame_equal(again.single(), fit.single(), check_exact=True)
     assert len({chain.tobytes() for chain in fit.posterior.draws["lambda"]}) == 4
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::coexpose.ConvergenceWarning")
 @pytest.mark.parametrize("outcome", ["y", "ill"])
 def test_a_resumed_run_gives_the_draws_of_an_unbroken_one(outcome, tmp_path, monkeypatch):
@@ -69,6 +73,7 @@ def test_a_resumed_run_gives_the_draws_of_an_unbroken_one(outcome, tmp_path, mon
     np.testing.assert_array_equal(resumed.posterior.draws["r"], whole.posterior.draws["r"])
 
 
+@pytest.mark.slow
 def test_nothing_is_selected_among_65_idle_exposures():
     table = pd.DataFrame(np.random.default_rng(1).normal(size=(100, 66))).add_prefix("z")
     fit = cx.bkmr(cx.Study(table.rename(columns={"z0": "y"}), "y", "z*"), **QUICK)
@@ -76,6 +81,7 @@ def test_nothing_is_selected_among_65_idle_exposures():
     assert not fit.importance()["selected"].any()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::coexpose.CoexposeWarning")
 def test_tied_binary_and_identical_exposures_fit():
     table = curved(200)
@@ -88,6 +94,7 @@ def test_tied_binary_and_identical_exposures_fit():
     assert single.loc["rare", "note"].str.contains("coincide").all()
 
 
+@pytest.mark.slow
 def test_near_duplicate_rows_with_a_binary_outcome_fit():
     table = curved(80)
     table.loc[40:, ["a", "b"]] = table[["a", "b"]][:40].to_numpy() + 1e-9
@@ -96,6 +103,7 @@ def test_near_duplicate_rows_with_a_binary_outcome_fit():
     assert np.isfinite(fit.overall().to_numpy()).all()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::coexpose.CoexposeWarning")
 def test_counted_cells_give_the_fit_of_their_people():
     people = curved(120)[["a", "b", "ill"]].round()
@@ -113,6 +121,7 @@ def test_frequencies_that_only_copy_rows_get_a_warning():
         cx.bkmr(cx.Study(curved(30).assign(k=2), "y", ["a", "b"], frequency="k"), draws=10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outcome", ["y", "ill"])
 def test_the_basis_for_large_cohorts_gives_the_exact_posterior(outcome, monkeypatch):
     study = cx.Study(curved(250), outcome, ["a", "b", "c"], ["age"])
@@ -122,6 +131,7 @@ def test_the_basis_for_large_cohorts_gives_the_exact_posterior(outcome, monkeypa
     np.testing.assert_allclose(ours["se"], exact["se"], rtol=0.3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("subject", [None, "id"])
 def test_inducing_points_stand_in_for_a_basis_that_is_too_small(subject, monkeypatch, tmp_path):
     table = curved(250).assign(id=np.arange(250) // 2)
@@ -151,6 +161,7 @@ def approximate_and_exact_agree(study, monkeypatch):
     return fit, exact
 
 
+@pytest.mark.slow
 def test_a_basis_that_cannot_grow_enough_is_not_converged(monkeypatch):
     monkeypatch.setattr(accuracy, "MOST_DENSE_ROWS", 100)
     monkeypatch.setattr(solver_choice, "MOST_TERMS", 4)
@@ -181,6 +192,7 @@ def test_bad_requests_are_refused(table, options, message):
         cx.bkmr(cx.Study(table, "y", Z, W), **options)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::coexpose.ConvergenceWarning")
 def test_an_exposure_that_separates_the_outcome_is_named():
     study = cx.Study(curved(60).assign(ill=lambda t: t["a"] > 0), "ill", ["a", "b"])

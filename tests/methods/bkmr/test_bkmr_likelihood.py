@@ -63,6 +63,7 @@ def test_the_dense_likelihood_is_the_plain_one(seed, subjects, r, variances):
     assert ExactSolver(working).log_likelihood(theta) == pytest.approx(plain)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("subjects", [False, True])
 def test_the_basis_and_its_check_approach_the_dense_likelihood(subjects):
     working, rng = working_model(1, 500, subjects), np.random.default_rng(2)
@@ -101,6 +102,7 @@ def test_every_solver_predicts_the_plain_posterior_mean():
         np.testing.assert_allclose(solver.predictor(theta, mean)[0], expected, atol=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("aim", "most_cost"), [(0.12, 300), (0.04, 400)])
 def test_inducing_points_that_miss_the_aim_replace_a_basis_beyond_the_limit(
     aim, most_cost, monkeypatch

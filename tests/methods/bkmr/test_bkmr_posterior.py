@@ -80,6 +80,7 @@ def log_likelihood(family, eta, sigma, theta):
     return np.nan_to_num(rows[family]().sum(axis=1), nan=-np.inf)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("subjects", [False, True])
 @pytest.mark.parametrize("family", OUTCOMES)
 def test_ten_rows_give_the_posterior_of_importance_sampling(family, subjects):
@@ -108,6 +109,7 @@ def test_ten_rows_give_the_posterior_of_importance_sampling(family, subjects):
     assert (abs(found["se"] - sd) < 4 * error * sd).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("groups", "block"), [([0, 1, 2], "component_wise"), ([0, 1, 1], "hierarchical_groups_1_2_2")]
 )

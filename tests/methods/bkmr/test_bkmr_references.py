@@ -17,6 +17,7 @@ def assert_agrees(estimate, se, peer):
     assert (np.abs(estimate - np.array(peer["mean"])) <= allowed).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [

@@ -72,6 +72,7 @@ def test_without_censoring_either_model_gives_separate_regressions(uncensored, i
         assert_like_maximum_likelihood(fit, name, known)
 
 
+@pytest.mark.slow
 def test_gamma_binary_and_ordered_margins_match_statsmodels():
     rng = np.random.default_rng(1)
     x, z = rng.normal(size=600), rng.normal(size=(600, 3)) + rng.normal(size=(600, 1))
@@ -105,6 +106,7 @@ def test_limits_by_column_by_row_and_in_cells_are_the_same_fit(children):
         np.testing.assert_allclose(other.coefficients(), fits[0].coefficients())
 
 
+@pytest.mark.slow
 def test_blank_outcomes_cost_no_row_and_leave_no_bias(uncensored):
     """Lead is blank wherever cadmium is high, which only the joint model can allow for."""
     data = uncensored.assign(pb=uncensored["pb"].mask(uncensored["cd"] > 0.15))
@@ -179,6 +181,7 @@ def test_loo_is_the_exact_score_of_separate_regressions(uncensored):
     assert table["elpd"]["independent"] == pytest.approx(total, abs=1)
 
 
+@pytest.mark.slow
 def test_loo_gains_what_the_censored_likelihood_gains(children, reference):
     known = reference("tobit")
     gain = known["joint_cd_pb"]["loglik"] - known["cd"]["loglik"] - known["pb"]["loglik"]
@@ -219,6 +222,7 @@ def test_a_group_with_no_detects_is_named(children):
     assert "hg where child_smokes is 1" in fit.summary()
 
 
+@pytest.mark.slow
 def test_the_command_writes_pythons_tables_and_a_report(children, tmp_path):
     data = children.head(200).rename(columns={"pb": "<b>$Pb$"})
     data.to_csv(tmp_path / "children.csv", index=False)
@@ -258,6 +262,7 @@ def test_bad_input_is_refused_by_name(children, changes, options, message):
         fitted(children.assign(**changes), **options)
 
 
+@pytest.mark.slow
 def test_censoring_from_above_mirrors_censoring_from_below(children, tmp_path):
     """The reciprocal of a non-detect lies above the reciprocal of its limit."""
     mirror = children.assign(cd=1 / children["cd"], flag=2 * children["cd_below_loq"])

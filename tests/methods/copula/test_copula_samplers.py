@@ -78,6 +78,7 @@ def assert_same_posterior(fit, values, log_weights):
             assert abs(trace.mean() - exact[k]) <= 4 * error, (power, k)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("independent", [False, True])
 def test_gibbs_sampler_has_the_exact_posterior(independent):
     b, variances, correlation = from_prior(np.random.default_rng(1), 200_000)
@@ -95,6 +96,7 @@ def test_gibbs_sampler_has_the_exact_posterior(independent):
     assert_same_posterior(fit, values, height)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::coexpose.errors.ConvergenceWarning")
 def test_metropolis_sampler_has_the_exact_posterior_with_gamma_t_and_ordered_margins():
     rng, draws = np.random.default_rng(2), 400_000

@@ -15,6 +15,7 @@ from coexpose.sampling.chains import run_chains
 from coexpose.sampling.diagnostics import effective_size
 
 
+@pytest.mark.slow
 def test_a_skewed_posterior_against_quadrature():
     """Eight small counts: an intercept with a normal prior, one penalised slope, and theta."""
     x, y = np.repeat([-1.0, 1.0], 4), np.array([0, 0, 1, 0, 2, 0, 7, 3])
@@ -66,6 +67,7 @@ def test_a_normal_prior_is_weighed_against_the_data(lag, city, series_of):
     assert_allclose(ours["se"], weights.sum() ** -0.5, rtol=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", [1, 2])
 def test_p_splines_converge_near_reml(order, city, series_of):
     series = series_of(city, cx.Smooth("temperature"), cx.Smooth("wind"))
@@ -112,6 +114,7 @@ def test_the_bias_vanishes_as_the_trend_gains_freedom(series_of):
     assert_allclose(free["se"], free["sd"], rtol=0.1)
 
 
+@pytest.mark.slow
 def test_studies_of_the_prior_and_of_the_effect(city, series_of, tmp_path):
     common = {"replicates": 3, "lags": 1, "noise": 0.1, "seed": 1, "jobs": 1}
     priors = {"prior_mean": 0.05, "prior_sd": [1e-4, np.inf], "effect": 0}

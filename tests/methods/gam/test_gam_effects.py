@@ -107,6 +107,7 @@ def test_attributable_counts_by_hand(heat):
     assert_allclose(forward["temperature", "below"], np.average(-np.expm1(-cold), weights=cases))
 
 
+@pytest.mark.slow
 def test_draws_give_the_tables_of_the_likelihood(heat):
     _, series, fit = heat
     bayes = cx.gam(series, (0, 2), 2, inference="bayes", curves=cx.Curve(3, degree=2), seed=1)
@@ -116,6 +117,7 @@ def test_draws_give_the_tables_of_the_likelihood(heat):
             assert (abs(ours[column] - plain[column]) < 0.5 * plain["se"]).all()
 
 
+@pytest.mark.slow
 def test_a_smooth_of_noise_is_rejected_one_time_in_twenty(series_of):
     rng, data, p_values = np.random.default_rng(1), cx.demo_series(300), []
     for _ in range(300):
@@ -211,6 +213,7 @@ def test_sites_are_pooled(cities):
     assert cities.curves("pm25", at=50, reference=50)[["estimate", "se"]].abs().sum().sum() == 0
 
 
+@pytest.mark.slow
 def test_every_exhibit_survives_saving(cities, tmp_path):
     cities.save(tmp_path / "gam.nc")
     loaded = cx.load(tmp_path / "gam.nc")

@@ -5,6 +5,7 @@ from calibration.linear import DESIGNS, coverage
 REPLICATES = 60  # 240 intervals, so a coverage of 95% has a standard error near 1.5%
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("design", [name for name in DESIGNS if "ignored" not in name])
 def test_intervals_cover(design):
     # Least squares' intervals are exact, yet cover only 89% on the first 60 data sets.

@@ -186,6 +186,7 @@ def test_one_at_a_time_is_a_model_for_each_exposure():
         fit.overall()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("apart", [False, True])
 def test_many_null_exposures_are_seldom_selected(apart):
     found = 0

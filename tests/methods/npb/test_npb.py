@@ -75,6 +75,7 @@ def test_the_reference_level_does_not_matter(fit):
     assert theirs["race[x]"] == pytest.approx(-ours["race[z]"], abs=0.02)
 
 
+@pytest.mark.slow
 def test_a_binary_outcome_gives_log_odds_ratios():
     frame = people(1500)
     fit = cx.npb(study_of(frame, outcome="sick"), effects="selected", **QUICK)
@@ -87,6 +88,7 @@ def test_a_binary_outcome_gives_log_odds_ratios():
     assert fit.ratio_name == "odds ratio"
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Duplicate rows")
 @pytest.mark.parametrize("outcome", ["y", "sick"])
 def test_frequencies_are_repeated_rows(outcome):

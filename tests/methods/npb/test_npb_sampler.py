@@ -32,6 +32,7 @@ def quantities(fit):
     return draws, np.dstack([draws["intercept"], draws["covariate"]]), h
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spike", ["outer", "inner"])
 @pytest.mark.parametrize("data", ["h1", "null"])
 def test_npbr_matches_the_enumeration(simulated, reference, data, spike):
@@ -58,6 +59,7 @@ def test_npbr_matches_the_enumeration(simulated, reference, data, spike):
     assert_means(h, exact["h_first20_mean"])
 
 
+@pytest.mark.slow
 def test_npb_matches_mmpack_with_its_conditionals_repaired(simulated, reference):
     theirs = reference("mmpack_npb_h1")["corrected"]
     fit = cx.npb(study_of(simulated("sim_h1")), prior="mmpack", draws=2500, seed=1, jobs=1)
@@ -96,6 +98,7 @@ def block_from_prior(rng, size, inner):
     return values, [alpha, mu, phi2, pi0, 2.0, 3.0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("inner", [False, True])
 @pytest.mark.parametrize("binary", [False, True])
 def test_sweeps_keep_the_joint_distribution(binary, inner):

@@ -234,6 +234,7 @@ def test_a_flat_link_has_no_index(n, p):
     assert_allclose(fit.overall(), cx.linear(null).overall(), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_test_of_linearity_holds_its_level():
     fits = (cx.plsi(study(people(200, seed, lambda u: u)), bootstrap=0) for seed in range(60))
     p = np.array([fit.linearity().loc["linear", "p_value"] for fit in fits])
@@ -358,6 +359,7 @@ def test_a_fit_can_take_anothers_sign(fit):
     assert_frame_equal(aligned.overall(), mirrored.overall())
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::coexpose.CoexposeWarning")
 @pytest.mark.parametrize("flat", [False, True])
 def test_the_report_has_a_section(flat, tmp_path):

@@ -153,6 +153,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_the_posterior_is_the_enumerated_one(case, monkeypatch, draws=1500):
     family, options, priors = CASES[case]
@@ -216,6 +217,7 @@ def sampler_of(study, joint, selection, supervised, prior):
     )
 
 
+@pytest.mark.slow
 def test_a_flat_likelihood_gives_the_prior(reference):
     people = pd.DataFrame(np.random.default_rng(1).normal(size=(10, 2)), columns=["y", "a"])
     study = cx.Study(people, "y", ["a"], family="gaussian")
@@ -254,6 +256,7 @@ def from_the_prior(rng, sampler):
     return sampling.State(labels, values, np.r_[alpha, beta, sigma, rho], np.zeros(0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("joint", [True, False])
 def test_steps_keep_the_joint_distribution_of_parameters_and_data(joint, n=270, replicates=150):
     """After Geweke (2004), with enough people for splits and allocation to work in batches."""

@@ -18,6 +18,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_agrees_with_premium(case, simulated, reference):
     (outcome, exposures, selection), frame = CASES[case], simulated("sim_clustered")

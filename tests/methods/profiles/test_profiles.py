@@ -114,6 +114,7 @@ def test_the_number_of_clusters_has_no_ceiling():
     assert fit.posterior.draws["clusters"].min() >= 80  # from 2, with room for about 60
 
 
+@pytest.mark.slow
 def test_criteria_prefer_the_true_number_of_clusters(clustered):
     study = cx.Study(clustered, "y_gauss", ["x*"], ["w1"])
     two, three = (cx.profiles(study, clusters=k, **QUICK) for k in (2, 3))
@@ -127,6 +128,7 @@ def test_selection_leaves_out_the_noise(clustered):
     assert list(table.index[~table["selected"]]) == ["x4", "d3"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("supervised", [True, False])
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
 def test_clear_clusters_give_the_ordinary_regression(clustered, family, supervised):

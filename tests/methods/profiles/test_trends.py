@@ -21,6 +21,7 @@ def people(gap, n=400):
     return frame.assign(y=eta + rng.normal(size=n), case=1 * (eta > rng.logistic(size=n)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outcome", ["y", "case"])
 @pytest.mark.parametrize(("gap", "outlier"), [(0, False), (0, True), (6, False)])
 def test_a_change_within_one_cluster_has_a_regressions_interval(outcome, gap, outlier):
@@ -44,6 +45,7 @@ def test_one_outlier_in_an_idle_exposure_leaves_the_clusters_apart():
     assert len(fit.clusters(smallest=150)) == 2
 
 
+@pytest.mark.slow
 def test_a_spread_that_rises_with_an_exposure_makes_no_clusters_of_risk():
     frame = people(0)
     frame["y"] = np.random.default_rng(2).normal(size=400) * np.exp(0.5 * frame["a"])
