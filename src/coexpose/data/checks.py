@@ -95,7 +95,10 @@ def repeated_rows(cohort: Cohort, positions: Array) -> list[str]:
     # A cheap key on a few columns leaves few rows to compare in full.
     key = np.nan_to_num(sum(column * np.sqrt(k + 2) for k, column in enumerate(columns[:6])))
     ordered = np.sort(key)
-    suspects = np.flatnonzero(pd.Series(key).isin(ordered[1:][np.diff(ordered) == 0]))
+    tied = ordered[1:][ordered[1:] == ordered[:-1]]
+    if not len(tied):
+        return []
+    suspects = np.flatnonzero(pd.Series(key).isin(tied))
     rows = pd.DataFrame({k: column[suspects] for k, column in enumerate(columns)})
     repeats = rows.duplicated().to_numpy()
     if not repeats.any():

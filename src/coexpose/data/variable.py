@@ -85,7 +85,8 @@ class Variable:
         if not self.levels:
             return self
         counts = np.bincount(self.values[~np.isnan(self.values)].astype(int))
-        return self.with_levels(np.flatnonzero(counts).tolist())
+        used = np.flatnonzero(counts).tolist()
+        return self if len(used) == len(self.levels) else self.with_levels(used)
 
     def renumbered(self) -> "Variable":
         """Ids as 0, 1, ... without gaps."""
