@@ -148,10 +148,11 @@ def test_inducing_points_stand_in_for_a_basis_that_is_too_small(subject, monkeyp
 
 
 def approximate_and_exact_agree(study, monkeypatch):
-    exact = cx.bkmr(study, exact=True, effects="selected", seed=1, ess=300)
+    # The SE at the most outlying row rests on rare draws, so shorter chains differ by chance.
+    exact = cx.bkmr(study, exact=True, effects="selected", seed=1, ess=1200)
     assert exact.error is None
     monkeypatch.setattr(accuracy, "MOST_DENSE_ROWS", 100)
-    fit = cx.bkmr(study, effects="selected", seed=1, ess=300)
+    fit = cx.bkmr(study, effects="selected", seed=1, ess=1200)
     assert fit.converged
     assert 0 < fit.diagnostics()["approximation_error"].iloc[0] < accuracy.ERROR_LIMIT
     np.testing.assert_allclose(fit.importance()["pip"], exact.importance()["pip"], atol=0.12)
